@@ -1,0 +1,5 @@
+import sys
+
+from dshreg.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Finding the components that make a case fail."""

@@ -1,0 +1,66 @@
+"""Results go to stdout; progress, warnings and errors to stderr. All of it is redacted and printable."""
+
+import errno
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from typing import TextIO
+
+from dshreg.redaction import Redactor
+from dshreg.text import printable
+
+_lock = threading.RLock()
+_warned: set[str] = set()
+_redactor = Redactor.of(os.environ)
+
+
+def hide(variables: Mapping[str, str]) -> None:
+    """Also redact the secrets among these variables from now on."""
+    global _redactor
+    _redactor = _redactor.also(variables)
+
+
+def redactor() -> Redactor:
+    """Redacts every secret that this process has met: the inherited ones, and those in files it read."""
+    return _redactor
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    shown = printable(_redactor.text(text)).encode(encoding, "backslashreplace").decode(encoding)
+    with _lock:
+        stream.write(shown + "\n")
+        stream.flush()
+
+
+def result(text: str) -> None:
+    _write(sys.stdout, text)
+
+
+def note(text: str) -> None:
+    _write(sys.stderr, text)
+
+
+def warn(text: str) -> None:
+    """Show a warning, once however often it arises."""
+    with _lock:
+        if text not in _warned:
+            _warned.add(text)
+            note(f"warning: {text}")
+
+
+def describe(problem: Exception) -> str:
+    if not isinstance(problem, OSError) or not problem.strerror:
+        return str(problem)
+    where = (
+        f"{os.fsdecode(problem.filename)}: "
+        if isinstance(problem.filename, str | bytes | os.PathLike)
+        else ""
+    )
+    mend = "; free some space and run again" if problem.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+    return f"{where}{problem.strerror}{mend}"
+
+
+def error(problem: Exception) -> None:
+    note(f"error: {describe(problem)}")

@@ -1,0 +1,92 @@
+"""Small file operations that several layers share."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from dshreg.text import digest
+
+_INTERPRETER_FOLDER = re.compile(rb"\A#! ?\S*/")
+_NOISE = {".git", "__pycache__", ".DS_Store"}
+
+
+def file_digest(path: Path) -> str:
+    """A digest of a file's content. The folder in a `#!` line is left out: installers rewrite it."""
+    with path.open("rb") as file:
+        hasher = hashlib.sha256(_INTERPRETER_FOLDER.sub(b"#!", file.read(4096)))
+        while chunk := file.read(1 << 20):
+            hasher.update(chunk)
+    return hasher.hexdigest()[:32]
+
+
+def files_under(path: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The file itself, or the regular files in a folder, in order. Links are followed, but not in circles."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and (real := path.resolve()) not in _above:
+        for child in sorted(path.iterdir()):
+            if child.name not in _NOISE:
+                yield from files_under(child, (*_above, real))
+
+
+def path_digest(path: Path) -> str:
+    """A digest of a file or a folder, wherever it lies. An empty folder counts as absent."""
+    found = [(str(file.relative_to(path)), file_digest(file)) for file in files_under(path)]
+    return digest(found) if found else "absent"
+
+
+def write_whole(path: Path, data: bytes | str, *, durable: bool = False) -> None:
+    """Replace a file in one step, so that no reader ever sees a part of it."""
+    raw = data.encode(errors="backslashreplace") if isinstance(data, str) else data
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        path.write_bytes(raw)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(raw)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def tail(path: Path, size: int = 4000) -> str:
+    """The end of a log as text; empty if the log is gone."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def remove(path: Path | str) -> None:
+    """Delete a file, link or folder if it is there, whatever its permissions. Links are never followed."""
+    try:
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            os.unlink(path)
+            return
+        shutil.rmtree(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except PermissionError:
+        _unlock(path)
+        shutil.rmtree(path)
+
+
+def _unlock(folder: Path | str) -> None:
+    with contextlib.suppress(OSError):
+        os.chmod(folder, 0o700)
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                _unlock(entry.path)

@@ -1,0 +1,1 @@
+"""The doit tasks. No other package imports doit."""

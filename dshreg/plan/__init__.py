@@ -1,0 +1,1 @@
+"""From cases and labels to keyed trials."""

@@ -1,0 +1,59 @@
+"""Where our files go: `.dsh-regression/` in the project."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg.files import write_whole
+from dshreg.source.git import GitError, git_line
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    output_root: Path | None = None
+
+    @classmethod
+    def around(cls, folder: Path, output_root: Path | None = None) -> "Project":
+        """The project is the git root of a folder, else the folder itself."""
+        try:
+            root = Path(git_line(folder, "rev-parse", "--show-toplevel"))
+        except GitError:
+            root = folder.resolve()
+        return cls(root, output_root.resolve() if output_root else None)
+
+    @property
+    def home(self) -> Path:
+        return self.root / ".dsh-regression"
+
+    @property
+    def suite(self) -> Path:
+        return self.home / "suite.yaml"
+
+    @property
+    def cases(self) -> Path:
+        return self.home / "cases"
+
+    @property
+    def store(self) -> Path:
+        return Path(os.environ.get("DSHREG_STORE") or self.home / "store").resolve()
+
+    @property
+    def runs(self) -> Path:
+        return self.output_root or self.home / "runs"
+
+    @property
+    def reports(self) -> Path:
+        return self.home / "reports"
+
+    @property
+    def refs(self) -> Path:
+        return self.home / "refs"
+
+
+def make_ignored(folder: Path) -> None:
+    """Make a folder that git ignores. One that already holds the user's files is left as it is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    ours = folder.parent.name == ".dsh-regression" and folder.name != "cases"
+    if not (folder / ".gitignore").exists() and (ours or not any(folder.iterdir())):
+        write_whole(folder / ".gitignore", "*\n")

@@ -1,0 +1,96 @@
+"""Which variables are secrets, and keeping their values out of everything we write."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+MASK = "[redacted]"
+_WORDS = {"KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"}
+_SHORTEST = 8
+
+
+def secret_name(name: str) -> bool:
+    return any(word.upper() in _WORDS for word in re.split(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])", name))
+
+
+def is_secret(name: str, value: str) -> bool:
+    return len(value) >= _SHORTEST and secret_name(name)
+
+
+def _spellings(value: str) -> set[str]:
+    """A value as it is, trimmed, and as JSON and URLs write it."""
+    forms = {value, value.strip(), json.dumps(value)[1:-1], quote(value, safe="", errors="surrogateescape")}
+    return {form for form in forms if len(form) >= _SHORTEST}
+
+
+@dataclass(frozen=True)
+class Redactor:
+    values: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, variables: Mapping[str, str]) -> "Redactor":
+        return cls().also(variables)
+
+    def also(self, variables: Mapping[str, str]) -> "Redactor":
+        new = {
+            form for name, value in variables.items() if is_secret(name, value) for form in _spellings(value)
+        }
+        return self if new <= self.values else Redactor(self.values | new)
+
+    @cached_property
+    def _raw(self) -> list[bytes]:
+        """Longest first, so that a secret which holds another is masked whole."""
+        return sorted(
+            (value.encode(errors="surrogateescape") for value in self.values), key=len, reverse=True
+        )
+
+    def text(self, text: str) -> str:
+        for value in sorted((value for value in self.values if value in text), key=len, reverse=True):
+            text = text.replace(value, MASK)
+        return text
+
+    def binary(self, data: bytes) -> bytes:
+        for value in self._raw:
+            data = data.replace(value, MASK.encode())
+        return data
+
+    def data(self, data: Any) -> Any:
+        """Redact every string in a JSON value, apart from the names of its fields."""
+        if not self.values:
+            return data
+        if isinstance(data, str):
+            return self.text(data)
+        if isinstance(data, dict):
+            return {name: self.data(value) for name, value in data.items()}
+        if isinstance(data, list | tuple):
+            return [self.data(item) for item in data]
+        return data
+
+    def split(self, data: bytes) -> tuple[bytes, bytes]:
+        """For streams: the redacted part that is safe to write now, and a rest to put before the next chunk."""
+        if not self._raw:
+            return data, b""
+        cut = max(0, len(data) - len(self._raw[0]) + 1)
+        while starts := list(self._straddling(data, cut)):
+            cut = min(starts)
+        return self.binary(data[:cut]), data[cut:]
+
+    def _straddling(self, data: bytes, cut: int) -> Iterator[int]:
+        for value in self._raw:
+            start = data.find(value, max(0, cut - len(value) + 1), cut + len(value) - 1)
+            if 0 <= start < cut:
+                yield start
+
+    def found_in(self, chunks: Iterable[bytes]) -> bool:
+        if not self._raw:
+            return False
+        window = b""
+        for chunk in chunks:
+            window = window[-len(self._raw[0]) :] + chunk
+            if any(value in window for value in self._raw):
+                return True
+        return False

@@ -1,0 +1,1 @@
+"""What trials leave behind, and the verdicts that follow from it."""

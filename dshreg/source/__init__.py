@@ -1,0 +1,1 @@
+"""Reading the user's repository, and making private snapshots of it."""

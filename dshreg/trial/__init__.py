@@ -1,0 +1,1 @@
+"""One trial: a workspace, an agent, what it changed, and the checks."""

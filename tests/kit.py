@@ -1,0 +1,141 @@
+"""What tests are written with: a real repository, a scripted agent, and the real command."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+FILES = {
+    "README.md": "# demo\n",
+    ".gitignore": "build/\n*.log\n",
+    "src/public/api.py": "def get(key):\n    return key\n",
+    "src/internal/cache.py": "SIZE = 1\n",
+    "tests/test_api.py": "def test_get():\n    assert True\n",
+}
+FORBID_PUBLIC = {"id": "boundary", "type": "diff-path", "forbid": ["src/public/**"]}
+
+
+def need(program):
+    """A program that pip cannot install. `.ci/run` installs them all, and there its absence is a failure."""
+    return shutil.which(program) or missing(program)
+
+
+def missing(what):
+    if os.environ.get("DSHREG_TEST_EVERYTHING"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed; .ci/run installs it")
+
+
+class Repo:
+    """A git repository with one commit, in `<folder>/<name>`. Helper files go beside it, in `outside`."""
+
+    def __init__(self, folder, files=FILES, name="repo", init=()):
+        self.outside = Path(folder)
+        self.path = self.outside / name
+        self.tmp = self.outside / "tmp"
+        self.tmp.mkdir(parents=True, exist_ok=True)
+        self.env = {"TMPDIR": str(self.tmp), "STARTS": str(self.outside / "starts")}
+        if files is not None:
+            self.path.mkdir()
+            self.git("init", "-q", "-b", "main", *init)
+            self.commit(files)
+
+    def git(self, *args):
+        done = subprocess.run(["git", *map(str, args)], cwd=self.path, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return os.fsdecode(done.stdout).strip()
+
+    def write(self, name, content):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict | list):
+            content = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def commit(self, files, message="change"):
+        for name, content in files.items():
+            self.write(name, content)
+        if files:
+            self.git("--literal-pathspecs", "add", "-f", "--", *files)
+        self.git("commit", "-q", "--allow-empty", "-m", message)
+        return self.git("rev-parse", "HEAD")
+
+    def case(self, script="true", checks=(FORBID_PUBLIC,), id="demo", **parts):
+        """Write a case whose agent is a shell script. `parts` are merged into its sections."""
+        counted = f'echo "$DSH_REGRESSION_CASE_ID $DSH_REGRESSION_TRIAL" >> "$STARTS"\n{script}'
+        case = {
+            "version": 1,
+            "id": id,
+            "fixture": {"repository": "../..", "git_ref": "HEAD"},
+            "runner": {"adapter": "command", "command": "sh", "args": ["-c", counted, "agent", "{prompt}"]},
+            "task": {"prompt": "Rework the cache."},
+            "checks": list(checks),
+        }
+        for name, part in parts.items():
+            case[name] = case.get(name, {}) | part if isinstance(part, dict) else part
+        return self.write(f".dsh-regression/cases/{id}.yaml", case)
+
+    def suite(self, labels, **more):
+        suite = {"version": 1, "cases": ["cases"], "labels": labels, **more}
+        return self.write(".dsh-regression/suite.yaml", suite)
+
+    def start(self, *args, env=None, cwd=".", module="dshreg", **options):
+        command = [sys.executable, "-m", module, *map(str, args)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        environ = os.environ | self.env | (env or {})
+        return subprocess.Popen(command, cwd=self.path / cwd, env=environ, text=True, **pipes | options)
+
+    def dshreg(self, *args, code=None, **options):
+        """Run the command. It must end without a traceback, and with `code` if that is given."""
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=300)
+            finally:
+                process.kill()
+        done = subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+        assert 'dshreg/cli.py", line' not in stderr and 'doit/action.py", line' not in stderr + stdout, stderr
+        assert code is None or done.returncode == code, f"exit {done.returncode}\n{stdout}\n{stderr}"
+        return done
+
+    def doit(self, *args, **options):
+        return self.dshreg(*args, module="doit", **options)
+
+    def run(self, *args, **options):
+        """`dshreg run`, returning the last `run.json` that it names."""
+        return runs_of(self.dshreg("run", *args, **options))[-1]
+
+    def trial(self, script, checks=(FORBID_PUBLIC,), code=None, env=None, **parts):
+        """Write a case, run it, and return its first trial."""
+        return self.run(self.case(script, checks, **parts), code=code, env=env)["trials"][0]
+
+    def starts(self):
+        """How many agents have started since the last call."""
+        log = self.outside / "starts"
+        started = len(log.read_text().splitlines()) if log.exists() else 0
+        log.unlink(missing_ok=True)
+        return started
+
+    def report(self):
+        return json.loads((self.path / ".dsh-regression/reports/report.json").read_text())
+
+
+def runs_of(done):
+    paths = [line for line in done.stdout.splitlines() if line.endswith("run.json")]
+    assert paths, f"no run.json\n{done.stdout}\n{done.stderr}"
+    return [json.loads(Path(path).read_text()) for path in paths]
+
+
+def changed(trial):
+    return {change["path"]: change["status"] for change in trial["changed_paths"]}
+
+
+def failed(trial):
+    """The failed checks: id -> message."""
+    return {check["id"]: check["message"] for check in trial["checks"] if not check["passed"]}
