@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.dsh_kit import dsh, model, user_home  # noqa: F401
 from tests.kit import Repo
 
 
