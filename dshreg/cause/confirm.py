@@ -1,0 +1,138 @@
+"""Sequential tests on the endpoints, and on a suspect set against each member's removal.
+
+Trials come in pairs, one from the set that should fail and one from the set that should pass. The odds are a
+likelihood ratio against "both fail equally often". When that is so, whatever the rate, the odds ever reach
+K with a chance of at most 1/K, so they may be read after every pair.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dshreg.cause.ledger import NOTHING, Enabled, Ledger, Trial, failed_checks, failures
+from dshreg.cause.narrow import Rates, Suspect
+from dshreg.results.stats import Tally, p_worse
+
+ENDPOINT_ODDS = 15
+CONFIRMATION_ODDS = 30
+_GIVE_UP_ODDS = 1 / 20
+_MAX_PAIRS = 30
+_ENDPOINT_RATES = Rates(high=0.8, low=0.2)
+# A cause that fires 70% of the time hides from this many trials in one search of 400.
+_PATIENCE = 5
+_RELAPSE_ALPHA = 0.005
+_RELAPSE_TRIALS = range(8, 20)
+_RELAPSE_UNLIKELY = 0.2
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """`unproven` lists the members whose removal was not shown to fail less than the set."""
+
+    failed: int
+    trials: int
+    set_fails: bool
+    unproven: tuple[str, ...]
+    needless: str | None
+
+
+def check_to_explain(ledger: Ledger, everything: Enabled, trials: int) -> str | None:
+    """The check that fails with all components and not with none, if the endpoints show one."""
+    ledger.take(NOTHING, trials)
+    ledger.take(everything, trials)
+    if not _ever(ledger, NOTHING, fails=False) or not _ever(ledger, everything, fails=True):
+        return None
+    for pairs in range(trials, max(trials, _MAX_PAIRS) + 1):
+        without, with_all = ledger.take(NOTHING, pairs), ledger.take(everything, pairs)
+        odds = {check: _odds(with_all, without, check, _ENDPOINT_RATES) for check in failed_checks(with_all)}
+        if not odds:
+            continue
+        check = max(odds, key=odds.__getitem__)
+        if odds[check] >= ENDPOINT_ODDS:
+            return check
+        if odds[check] <= _GIVE_UP_ODDS:
+            break
+    return None
+
+
+def confirm(
+    ledger: Ledger, suspect: Suspect, order: Sequence[str], check: str, trials: int, needed: float
+) -> Confirmation:
+    """Test the set against each member's removal, in `order`, on trials that do not exist yet."""
+    members, rates = suspect.members, suspect.rates
+    used = len(ledger.of(members))
+    unproven: list[str] = []
+    needless = None
+    for member in order:
+        removal = members - {member}
+        skip = len(ledger.of(removal))
+        for pairs in range(trials, max(trials, _MAX_PAIRS) + 1):
+            with_it, without = ledger.take(members, pairs, skip=used), ledger.take(removal, pairs, skip=skip)
+            odds = _odds(with_it, without, check, rates)
+            if not _GIVE_UP_ODDS < odds < needed:
+                break
+        if odds >= needed:
+            continue
+        unproven.append(member)
+        if removal and _looks_high(without, check, rates):
+            needless = member
+        if needless or not _looks_high(with_it, check, rates):
+            break
+    fresh = ledger.of(members)[used:]
+    set_fails = not unproven or _looks_high(fresh, check, rates)
+    return Confirmation(failures(fresh, check), len(fresh), set_fails, tuple(unproven), needless)
+
+
+def relapse(ledger: Ledger, enabled: Enabled, trials: int) -> str | None:
+    """A check, of any id, that fails significantly more often with this set than with no components."""
+    size = max(trials, len(ledger.of(enabled)))
+    while True:
+        seen, background = ledger.take(enabled, size), ledger.of(NOTHING)
+        p_values = {
+            check: p_worse(_tally(background, check), _tally(seen, check))
+            for check in failed_checks(seen)
+            if failures(seen, check) * len(background) > failures(background, check) * size
+        }
+        if not p_values:
+            return None
+        check = min(p_values, key=p_values.__getitem__)
+        if p_values[check] <= _RELAPSE_ALPHA:
+            return check
+        fewer = min(size, len(background))
+        if fewer >= _RELAPSE_TRIALS.stop or (
+            fewer in _RELAPSE_TRIALS and p_values[check] > _RELAPSE_UNLIKELY
+        ):
+            return None
+        if len(background) < size:
+            ledger.add(NOTHING, 1)
+        else:
+            size += 1
+
+
+def _ever(ledger: Ledger, enabled: Enabled, *, fails: bool) -> bool:
+    while not any(bool(trial) == fails for trial in ledger.of(enabled)):
+        if len(ledger.of(enabled)) >= _PATIENCE:
+            return False
+        ledger.add(enabled, 1)
+    return True
+
+
+def _odds(should_fail: Sequence[Trial], should_pass: Sequence[Trial], check: str, rates: Rates) -> float:
+    same = (rates.high + rates.low) / 2
+    log_odds = _log_ratio(should_fail, check, rates.high, same) + _log_ratio(
+        should_pass, check, rates.low, same
+    )
+    return math.exp(min(log_odds, 700))  # beyond that a float overflows
+
+
+def _looks_high(trials: Sequence[Trial], check: str, rates: Rates) -> bool:
+    return _log_ratio(trials, check, rates.high, rates.low) > 0
+
+
+def _log_ratio(trials: Sequence[Trial], check: str, rate: float, rival: float) -> float:
+    failed = failures(trials, check)
+    return failed * math.log(rate / rival) + (len(trials) - failed) * math.log((1 - rate) / (1 - rival))
+
+
+def _tally(trials: Sequence[Trial], check: str) -> Tally:
+    return Tally(len(trials) - failures(trials, check), len(trials))
