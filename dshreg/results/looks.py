@@ -41,7 +41,7 @@ def look(
             return Look(False, size, p, threshold, can_fire)
         before, after = _tally(baseline[:size]), _tally(candidate[:size])
         p, threshold = p_worse(before, after), allowed
-        if p <= threshold or after.passed >= before.passed:
+        if p <= threshold or not _suspect(before, after, first=size == trials):
             break
     return Look(p <= threshold, 0, p, threshold, can_fire)
 
@@ -55,6 +55,12 @@ def suite_worse(pairs: Sequence[tuple[Tally, Tally]], *, candidates: int) -> tup
     return p <= SUITE_ALPHA / max(1, candidates), p
 
 
+def _suspect(baseline: Tally, candidate: Tally, *, first: bool) -> bool:
+    # In the first few trials a real drop often hides behind one unlucky trial of the baseline.
+    flaky_tie = first and 0 < candidate.passed == baseline.passed < baseline.total
+    return candidate.passed < baseline.passed or flaky_tie
+
+
 def _plan(trials: int, max_trials: int, alpha: float) -> list[tuple[int, float]]:
     """Each look's trials a side and its threshold. Those that can be met add up to `alpha` at most."""
     sizes = [trials]
@@ -62,7 +68,8 @@ def _plan(trials: int, max_trials: int, alpha: float) -> list[tuple[int, float]]
         sizes.append(min(2 * sizes[-1], max_trials))
     plan, spent = [], 0.0
     for size in sizes:
-        threshold = alpha * (size / sizes[-1]) - spent
+        # The cube keeps most of the budget for the last look, where a noisy regression is decided.
+        threshold = alpha * (size / sizes[-1]) ** 3 - spent
         plan.append((size, threshold))
         # A look that no outcome could pass risks nothing, and leaves its share to the next.
         if _best_p(size) <= threshold:
