@@ -21,13 +21,16 @@ _ENDPOINT_RATES = Rates(high=0.8, low=0.2)
 # A cause that fires 70% of the time hides from this many trials in one search of 400.
 _PATIENCE = 5
 _RELAPSE_ALPHA = 0.005
-_RELAPSE_TRIALS = range(8, 20)
-_RELAPSE_UNLIKELY = 0.2
+_RELAPSE_MAX_TRIALS = 20
+_GIVE_UP_TRIALS, _GIVE_UP_P = 8, 0.2
 
 
 @dataclass(frozen=True)
 class Confirmation:
-    """`unproven` lists the members whose removal was not shown to fail less than the set."""
+    """The set's fresh trials, and the members whose removal was not shown to fail less often.
+
+    `needless` is one of those without which the failure plainly stays.
+    """
 
     failed: int
     trials: int
@@ -99,9 +102,7 @@ def relapse(ledger: Ledger, enabled: Enabled, trials: int) -> str | None:
         if p_values[check] <= _RELAPSE_ALPHA:
             return check
         fewer = min(size, len(background))
-        if fewer >= _RELAPSE_TRIALS.stop or (
-            fewer in _RELAPSE_TRIALS and p_values[check] > _RELAPSE_UNLIKELY
-        ):
+        if fewer >= _RELAPSE_MAX_TRIALS or (fewer >= _GIVE_UP_TRIALS and p_values[check] > _GIVE_UP_P):
             return None
         if len(background) < size:
             ledger.add(NOTHING, 1)

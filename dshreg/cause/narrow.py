@@ -11,10 +11,9 @@ from itertools import accumulate
 
 from dshreg.cause.ledger import NOTHING, Enabled, Ledger, failures
 
-# A Beta prior on how often a trial agrees with its set's true side. The trials soon outweigh it.
-_AGREE, _DISAGREE = 2.0, 0.5
-_PRIOR_COMPLETE = 0.5
-_PRIOR_WRONG_TURN = 0.02
+_PRIOR_COMPLETE = 0.5  # that the members found so far are all
+_PRIOR_WRONG_TURN = 0.02  # that an earlier bisection lost a member
+_MAX_ASKS = 25  # a set that stays in doubt for longer would eat the budget; confirmation decides
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,31 @@ class Suspect:
     rates: Rates
 
 
+@dataclass(frozen=True)
+class _Count:
+    """Trials that did and did not fail the check; with a prior added, a Beta distribution of the rate."""
+
+    failed: float
+    other: float
+
+    def __add__(self, more: "_Count") -> "_Count":
+        return _Count(self.failed + more.failed, self.other + more.other)
+
+    def rate(self) -> float:
+        return self.failed / (self.failed + self.other)
+
+    def log_beta(self) -> float:
+        return math.lgamma(self.failed) + math.lgamma(self.other) - math.lgamma(self.failed + self.other)
+
+
+# The prior on passing sets is the firmer, or a bisection wastes runs on telling "often" from "always".
+_PRIOR_FAILING, _PRIOR_PASSING = _Count(2, 0.5), _Count(0.5, 6)
+
+
 def narrow(ledger: Ledger, components: Sequence[str], check: str, doubt: float) -> Suspect | None:
     """The likeliest cause within `components`, or None if a set that was taken to fail does not.
 
-    Each bisection goes on until the chance that it is wrong is below `doubt`.
+    A bisection goes on until the chance that it is wrong is below `doubt`.
     """
     members = NOTHING
     fails = {NOTHING: False, frozenset(components): True}
@@ -45,7 +65,8 @@ def narrow(ledger: Ledger, components: Sequence[str], check: str, doubt: float) 
             return None
         fails |= {enabled: place >= first for place, enabled in enumerate(chain)}
         if first == 0:
-            return Suspect(members, _rates(ledger, check, fails))
+            high, low = _pool(ledger, check, fails)
+            return Suspect(members, Rates(high.rate(), low.rate())) if high.rate() > low.rate() else None
         members |= {components[first - 1]}
         components = components[: first - 1]
 
@@ -55,14 +76,16 @@ def _first_failing(
 ) -> int:
     """The place of the first failing set in a growing chain; the chain's length if none fails."""
     elsewhere = {enabled: side for enabled, side in fails.items() if enabled not in chain}
-    high, low = _pool(ledger, check, elsewhere, True), _pool(ledger, check, elsewhere, False)
-    prior = _prior(chain)
+    high, low = _pool(ledger, check, elsewhere)
+    prior, asked = _prior(chain), [0] * len(chain)
     while True:
         beliefs = _beliefs(prior, [_count(ledger, check, enabled) for enabled in chain], high, low)
-        if max(beliefs) >= 1 - doubt:
-            return beliefs.index(max(beliefs))
         chance_of_failing = list(accumulate(beliefs))
-        ledger.add(chain[min(range(len(chain)), key=lambda place: abs(chance_of_failing[place] - 0.5))], 1)
+        probe = min(range(len(chain)), key=lambda place: abs(chance_of_failing[place] - 0.5))
+        if max(beliefs) >= 1 - doubt or asked[probe] == _MAX_ASKS:
+            return beliefs.index(max(beliefs))
+        asked[probe] += 1
+        ledger.add(chain[probe], 1)
 
 
 def _prior(chain: Sequence[Enabled]) -> list[float]:
@@ -72,23 +95,12 @@ def _prior(chain: Sequence[Enabled]) -> list[float]:
     return [_PRIOR_COMPLETE, *[(1 - _PRIOR_COMPLETE) / max(1, steps)] * steps, _PRIOR_WRONG_TURN]
 
 
-@dataclass(frozen=True)
-class _Count:
-    failed: int = 0
-    other: int = 0
-
-    def __add__(self, more: "_Count") -> "_Count":
-        return _Count(self.failed + more.failed, self.other + more.other)
-
-
 def _beliefs(prior: Sequence[float], counts: Sequence[_Count], high: _Count, low: _Count) -> list[float]:
     """The posterior of each place. Both rates are unknown, and integrated out."""
     before = accumulate(counts, initial=low)
     onward = reversed(list(accumulate(reversed(counts), initial=high)))
     logs = [
-        math.log(chance) + _log_fit(passing.other, passing.failed) + _log_fit(failing.failed, failing.other)
-        if chance
-        else -math.inf
+        math.log(chance) + passing.log_beta() + failing.log_beta() if chance else -math.inf
         for chance, passing, failing in zip(prior, before, onward, strict=True)
     ]
     top = max(logs)
@@ -97,22 +109,12 @@ def _beliefs(prior: Sequence[float], counts: Sequence[_Count], high: _Count, low
     return [weight / total for weight in weights]
 
 
-def _log_fit(agreeing: int, disagreeing: int) -> float:
-    a, b = agreeing + _AGREE, disagreeing + _DISAGREE
-    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-
-
-def _rates(ledger: Ledger, check: str, fails: Mapping[Enabled, bool]) -> Rates:
-    high, low = _pool(ledger, check, fails, True), _pool(ledger, check, fails, False)
-    return Rates(high=_agreement(high.failed, high.other), low=1 - _agreement(low.other, low.failed))
-
-
-def _agreement(agreeing: int, disagreeing: int) -> float:
-    return (agreeing + _AGREE) / (agreeing + disagreeing + _AGREE + _DISAGREE)
-
-
-def _pool(ledger: Ledger, check: str, fails: Mapping[Enabled, bool], side: bool) -> _Count:
-    return sum((_count(ledger, check, enabled) for enabled in fails if fails[enabled] == side), _Count())
+def _pool(ledger: Ledger, check: str, fails: Mapping[Enabled, bool]) -> tuple[_Count, _Count]:
+    """What is known of the two rates, from the sets taken to fail and those taken to pass."""
+    return (
+        sum((_count(ledger, check, enabled) for enabled in fails if fails[enabled]), _PRIOR_FAILING),
+        sum((_count(ledger, check, enabled) for enabled in fails if not fails[enabled]), _PRIOR_PASSING),
+    )
 
 
 def _count(ledger: Ledger, check: str, enabled: Enabled) -> _Count:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from dshreg.cause import wording
 from dshreg.cause.confirm import CONFIRMATION_ODDS, Confirmation, check_to_explain, confirm, relapse
-from dshreg.cause.ledger import NOTHING, Draw, Enabled, Ledger, OutOfBudget, failed_checks, failures
+from dshreg.cause.ledger import NOTHING, Draw, Enabled, Ledger, OutOfBudget, failures
 from dshreg.cause.narrow import narrow
 
 __all__ = ["DEFAULT_BUDGET", "Draw", "Finding", "Interrupted", "Probe", "find_cause"]
@@ -64,11 +65,9 @@ def find_cause(
     try:
         search.run(check_rest)
     except OutOfBudget:
-        search.run_out()
+        search.sentences.append(wording.out_of_budget(budget, search.doing))
     except Interrupted as error:
-        search.conclude(
-            "inconclusive", NOTHING, f"An error is no evidence, so the search stopped: {error.reason}"
-        )
+        search.conclude("inconclusive", NOTHING, wording.interrupted(error.reason, search.doing))
         return search.finding(errored=True)
     return search.finding(errored=False)
 
@@ -94,106 +93,76 @@ class _Search:
 
     def run(self, check_rest: bool) -> None:
         if not self.components:
-            self.sentences = ["There are no components to search."]
+            self.sentences.append(wording.NO_COMPONENTS)
             return
         self.check = check_to_explain(self.ledger, self.everything, self.trials)
         if self.check is None:
-            self.sentences = [self._why_no_check()]
+            self.sentences.append(wording.no_check(self.ledger.of(NOTHING), self.ledger.of(self.everything)))
             return
         self.decided = {NOTHING: "pass", self.everything: "fail"}
         self._minimise(self.check)
-        if check_rest and self.members:
+        if not self.members:
+            self.sentences.append(wording.no_set(self.check))
+        elif check_rest:
             self._try_the_rest(self.check)
 
     def _minimise(self, check: str) -> None:
-        within, doubt, needed, wrong_turns = self.components, _FIRST_DOUBT, CONFIRMATION_ODDS, 0
+        within, doubt, odds, wrong_turns = self.components, _FIRST_DOUBT, CONFIRMATION_ODDS, 0
         while wrong_turns < _WRONG_TURNS:
             self.doing = "narrowing down the components"
             if suspect := narrow(self.ledger, within, check, doubt):
                 members = suspect.members
                 self.doing = f"confirming {self._names(members)}"
-                result = confirm(self.ledger, suspect, self._ordered(members), check, self.trials, needed)
-                # Each further try must clear twice the odds, so that all tries together stay bounded.
-                needed *= 2
-                if result.set_fails:
-                    self._judge(members, result, check)
+                result = confirm(self.ledger, suspect, self._ordered(members), check, self.trials, odds)
+                self._judge(members, result, check)
                 if not result.unproven:
                     return
-                if result.needless:
+                odds *= 2  # so that all tries together err at most twice as often as the first
+                if result.needless is not None:
                     within = self._ordered(members - {result.needless})
                     continue
             within, doubt, wrong_turns = self.components, doubt / 10, wrong_turns + 1
-        if not self.members:
-            self.sentences = [
-                f"The check '{check}' fails with all components, but no set that the search found "
-                "failed again on fresh trials."
-            ]
 
     def _judge(self, members: Enabled, result: Confirmation, check: str) -> None:
-        self.decided[members] = "fail"
-        seen = (
-            f"With only {self._names(members)} enabled, the check '{check}' failed in "
-            f"{result.failed} of {result.trials} fresh trials."
-        )
-        self.conclude("probable", members, seen)
-        for member in result.unproven:
-            self._not_a_pass(member, check, check)
-        if result.unproven:
+        if not result.set_fails:
+            self.decided.pop(members, None)
+            if members == self.members:
+                self.conclude("inconclusive", NOTHING)
             return
+        self.decided[members] = "fail"
+        reproduced = wording.reproduced(self._names(members), check, result.failed, result.trials)
+        self.conclude("probable", members, reproduced)
+        doubts = dict.fromkeys(result.unproven, check) or self._relapses(members)
+        for member, failing in doubts.items():
+            seen = self.ledger.of(members - {member})
+            self.sentences.append(wording.no_pass(self.describe(member), seen, failing, check))
+        if not doubts:
+            self.status = "confirmed"
+            self.sentences.append(wording.minimal(len(members)))
+        self.sentences += wording.background(self.ledger.of(NOTHING))
+
+    def _relapses(self, members: Enabled) -> dict[str, str]:
+        """The members whose removal is no clean pass, each with the check that then fails."""
+        relapses = {}
         for member in self._ordered(members):
             if failing := relapse(self.ledger, members - {member}, self.trials):
-                self._not_a_pass(member, failing, check)
+                relapses[member] = failing
             else:
                 self.decided[members - {member}] = "pass"
-        if all(self.decided.get(members - {member}) == "pass" for member in members):
-            removal = "Without it" if len(members) == 1 else "With any one of them removed"
-            minimal = "The set is 1-minimal: each member is needed, but other sets may fail too."
-            self.conclude("confirmed", members, f"{seen} {removal}, the case passes. {minimal}")
-
-    def _not_a_pass(self, member: str, failing: str, check: str) -> None:
-        removal = self.members - {member}
-        self.decided.pop(removal, None)
-        what = "is not a stable pass" if failing == check else "only trades that failure for another"
-        self.sentences.append(f"Removing {self.describe(member)} {what}: {self._record(removal, failing)}.")
+        return relapses
 
     def _try_the_rest(self, check: str) -> None:
-        self.doing = "testing whether the other components fail without this set"
+        self.doing = "testing the other components without this set"
         rest = self.everything - self.members
         failing = relapse(self.ledger, rest, self.trials)
         self.rest_fails = failing is not None
-        if failing is None:
-            self.decided[rest] = "pass"
-            if rest:
-                self.sentences.append("All the other components together pass.")
-            return
-        if failing == check:
-            self.decided[rest] = "fail"
-        self.sentences.append(
-            f"The case still fails with this set removed and all other components enabled: "
-            f"{self._record(rest, failing)}. There is another cause among them."
-        )
+        if failing in (None, check):
+            self.decided[rest] = "fail" if failing else "pass"
+        if rest:
+            self.sentences.append(wording.rest(self.ledger.of(rest), failing))
 
-    def _why_no_check(self) -> str:
-        without, with_all = self.ledger.of(NOTHING), self.ledger.of(self.everything)
-        if all(without):
-            records = "; ".join(self._record(NOTHING, check) for check in failed_checks(without))
-            return f"The case fails with no components enabled ({records}), so no set of them is to blame."
-        if not any(with_all):
-            return f"The case passed all {len(with_all)} trials with every component enabled: nothing to explain."
-        return (
-            f"No check fails clearly more often with all components than with none: "
-            f"{sum(map(bool, with_all))} of {len(with_all)} trials failed with all, "
-            f"and {sum(map(bool, without))} of {len(without)} with none."
-        )
-
-    def run_out(self) -> None:
-        self.sentences.append(
-            f"The budget of {self.ledger.budget} agent runs ran out while {self.doing}; "
-            "a larger --budget goes on from there."
-        )
-
-    def conclude(self, status: Status, members: Enabled, text: str) -> None:
-        self.status, self.members, self.sentences = status, members, [text]
+    def conclude(self, status: Status, members: Enabled, *sentences: str) -> None:
+        self.status, self.members, self.sentences = status, members, list(sentences)
 
     def finding(self, *, errored: bool) -> Finding:
         return Finding(
@@ -216,10 +185,6 @@ class _Search:
         elif not any(seen):
             outcome = "pass"
         return Probe(self._ordered(enabled), outcome, failed, len(seen))
-
-    def _record(self, enabled: Enabled, check: str) -> str:
-        seen = self.ledger.of(enabled)
-        return f"the check '{check}' failed in {failures(seen, check)} of {len(seen)} trials"
 
     def _ordered(self, enabled: Enabled) -> tuple[str, ...]:
         return tuple(component for component in self.components if component in enabled)
