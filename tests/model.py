@@ -80,7 +80,7 @@ def steps(*answers):
 
 
 class Model:
-    """`script` maps a Request to text, a Call or a Refusal. It may be replaced between runs."""
+    """`script` maps a Request to text, a Call, a Refusal, or None to hang up. It may be replaced."""
 
     def __init__(self, script=None):
         self.script = script or steps()
@@ -113,6 +113,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         self.server.model.requests.append(request)
         answer = self.server.model.script(request)
+        if answer is None:
+            return
         if isinstance(answer, Refusal):
             kind = answer.kind or _ERRORS.get(answer.status, "api_error")
             error = {"type": "error", "error": {"type": kind, "code": kind, "message": answer.message}}

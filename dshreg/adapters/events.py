@@ -1,0 +1,87 @@
+"""Reading an agent's log of JSON events, in bounded memory."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dshreg import console
+from dshreg.adapters.base import FaultKind, ToolCall
+
+MOST_CALLS = 1000
+LONGEST_ARGUMENTS = 500
+_LONGEST_EVENT = 32 << 20
+
+Event = dict[str, Any]
+
+
+def events_in(log: Path) -> Iterator[Event]:
+    """Lines that are not events are skipped: a log may be capped, or cut short by a kill."""
+    with log.open("rb") as file:
+        while line := file.readline(_LONGEST_EVENT):
+            try:
+                event = json.loads(line)
+            except ValueError:
+                continue
+            if isinstance(event, dict):
+                yield event
+
+
+def at(value: Any, *path: str | int) -> Any:
+    """A nested field, or None: these formats change from release to release."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def total(*counts: object) -> int | None:
+    """The sum of those that were reported; None if none was."""
+    numbers = [count for count in counts if isinstance(count, int)]
+    return sum(numbers) if numbers else None
+
+
+def kind_of_status(status: int) -> FaultKind | None:
+    """None for a request that the server found wrong or too large, since that is the agent's own doing."""
+    kinds: dict[int, FaultKind] = {401: "auth", 402: "quota", 403: "auth", 408: "network", 429: "rate-limit"}
+    if status in (400, 413, 422):
+        return None
+    return kinds.get(status, "network" if status >= 500 else "configuration")
+
+
+class Calls:
+    """The first MOST_CALLS tool calls of a trial."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._redactor = console.redactor().also(environ)
+        self._calls: list[ToolCall] = []
+        self._index: dict[str, int] = {}
+        self._left_out = 0
+
+    def add(self, id: object, name: object, arguments: object) -> None:
+        if len(self._calls) == MOST_CALLS:
+            self._left_out += 1
+            self._index.pop(str(id), None)
+            return
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        text = self._redactor.text(text)  # before the cut, which could leave half a secret
+        if len(text) > LONGEST_ARGUMENTS:
+            text = text[: LONGEST_ARGUMENTS - 1] + "…"
+        self._index[str(id)] = len(self._calls)
+        self._calls.append(ToolCall(str(name), text))
+
+    def fail(self, id: object) -> None:
+        if (index := self._index.get(str(id))) is not None:
+            self._calls[index] = replace(self._calls[index], failed=True)
+
+    @property
+    def listed(self) -> tuple[ToolCall, ...]:
+        return tuple(self._calls)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        made = MOST_CALLS + self._left_out
+        return (f"only the first {MOST_CALLS} of {made} tool calls are listed",) if self._left_out else ()

@@ -1,0 +1,64 @@
+"""Driving one adapter by its three functions, without the rest of a trial."""
+
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg.adapters import adapter_for
+from dshreg.adapters.base import Account, Exit, Setting
+
+
+@dataclass(frozen=True)
+class Attempt:
+    code: int | None
+    account: Account
+    worktree: Path
+    stderr: str
+
+
+def fingerprint(agent, env):
+    return adapter_for(agent.adapter).fingerprint(agent, os.environ | env | agent.env)
+
+
+class Changes:
+    """Each call names the parts of the fingerprint that differ from the call before."""
+
+    def __init__(self, agent, env):
+        self.agent, self.env = agent, env
+        self.last = fingerprint(agent, env)
+
+    def __call__(self, **env):
+        self.env = self.env | env
+        before, self.last = self.last.parts, fingerprint(self.agent, self.env)
+        return {name for name, _ in before.items() ^ self.last.parts.items()}
+
+
+def attempt(agent, env, folder, prompt="Rework the cache.", files=None, stop_when=None):
+    """Run the agent in a new repository. It times out when `stop_when()` returns."""
+    root = Path(tempfile.mkdtemp(dir=folder))
+    worktree, scratch = root / "worktree", root / "scratch"
+    scratch.mkdir()
+    subprocess.run(["git", "init", "-q", worktree], check=True)
+    for name, content in (files or {}).items():
+        (worktree / name).parent.mkdir(parents=True, exist_ok=True)
+        (worktree / name).write_text(content)
+        (worktree / name).chmod(0o755)
+    (root / "prompt").write_bytes(prompt.encode())
+    setting = Setting(prompt, root / "prompt", worktree, worktree, scratch, os.environ | env | agent.env)
+    adapter = adapter_for(agent.adapter)
+    launch = adapter.launch(agent, setting)
+    out, err = root / "stdout", root / "stderr"
+    with open(launch.stdin or os.devnull) as stdin, out.open("w") as stdout, err.open("w") as stderr:
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        process = subprocess.Popen(launch.argv, cwd=worktree, env=setting.environ | launch.env, **streams)
+    try:
+        if stop_when:
+            stop_when()
+            process.terminate()
+        code = process.wait(timeout=180)
+    finally:
+        process.kill()
+    end = Exit(code, bool(stop_when), out, err)
+    return Attempt(code, adapter.account(agent, setting, end), worktree, err.read_text())
