@@ -1,0 +1,179 @@
+"""Claude Code in print mode, read through its stream of JSON events."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dshreg.adapters.base import Account, Agent, Exit, Fault, Fingerprint, Launch, Setting, Usage, fill
+from dshreg.adapters.events import Calls, Event, at, events_in, kind_of_status, total
+from dshreg.adapters.survey import (
+    Survey,
+    folder_in,
+    gives,
+    locate,
+    read_text,
+    refuse_what_is_for_dsh,
+    source_files,
+    user_home,
+    version_of,
+)
+from dshreg.errors import DshregError
+from dshreg.files import remove
+
+DEFAULT_COMMAND = "claude"
+_MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
+_OWN = re.compile(r"ANTHROPIC_\w+|CLAUDE_\w+|MAX_THINKING_TOKENS|MAX_MCP_\w+|BASH_(MAX|DEFAULT)_\w+")
+_NOT_BEHAVIOUR = re.compile(r"SESSION|PID$|PORT$|SOCKET|ENTRYPOINT|EXECPATH|_DIR$|TMPDIR|ENV_FILE|RETRIES")
+_PERMISSIONS = ("--permission-mode", "--dangerously-skip-permissions", "--allowedTools", "--allowed-tools")
+
+
+def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
+    refuse_what_is_for_dsh(agent)
+    if agent.profile not in (None, "headless"):
+        raise DshregError(
+            f"Claude Code has no profiles, so '{agent.profile}' would change nothing; "
+            "set `runner.args` (such as [--settings, FILE]) or CLAUDE_CONFIG_DIR in a label instead"
+        )
+    home = _home(environ)
+    survey = Survey(home, environ)
+    if executable := locate(agent.command or DEFAULT_COMMAND, environ):
+        survey.add("Claude Code version", version_of([executable], environ))
+    settings = _settings(survey, home / "settings.json")
+    survey.settings("Claude Code settings", settings)
+    survey.files("Claude Code managed settings", *_MANAGED)
+    survey.settings("Claude Code instructions", survey.read(home / "CLAUDE.md"))
+    for folder in ("rules", "skills", "agents", "commands", "hooks", "output-styles"):
+        survey.files(f"Claude Code {folder}", home / folder)
+    _plugins(survey, at(settings, "enabledPlugins") or {})
+    # Every run rewrites this file, so it is not watched.
+    state = (home if environ.get("CLAUDE_CONFIG_DIR") else user_home(environ)) / ".claude.json"
+    survey.settings("Claude Code MCP servers", at(_json(state), "mcpServers"))
+    survey.variables(environ, (n for n in environ if _OWN.fullmatch(n) and not _NOT_BEHAVIOUR.search(n)))
+    return survey.fingerprint()
+
+
+def _home(environ: Mapping[str, str]) -> Path:
+    return folder_in("CLAUDE_CONFIG_DIR", ".claude", environ)
+
+
+def _json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except ValueError:
+        return None
+
+
+def _settings(survey: Survey, path: Path) -> Any:
+    try:
+        return json.loads(survey.read(path).removeprefix("\ufeff").strip() or "{}")
+    except json.JSONDecodeError as problem:
+        raise DshregError(
+            f"{path}:{problem.lineno}: {problem.msg}; mend it, or Claude Code will silently run without it"
+        ) from None
+
+
+def _plugins(survey: Survey, enabled: Mapping[str, object]) -> None:
+    listing = survey.home / "plugins/installed_plugins.json"
+    survey.watched.append(listing)
+    for name in filter(enabled.get, enabled):
+        if installed := at(_json(listing), "plugins", name, 0, "installPath"):
+            parts = (Path(installed, part) for part in ("", ".claude-plugin", ".mcp.json"))
+            survey.contents(f"Claude Code plugin {name}", (f for part in parts for f in source_files(part)))
+
+
+def launch(agent: Agent, setting: Setting) -> Launch:
+    argv = ["--print", "--verbose", "--output-format", "stream-json", "--no-session-persistence"]
+    if not gives(agent.args, *_PERMISSIONS):  # bypassPermissions would be refused to root
+        argv += ["--allowedTools", "Bash", "--permission-mode", "acceptEdits"]
+    quiet = {"DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    env = {name: setting.environ.get(name, value) for name, value in quiet.items()}
+    env["CLAUDE_CODE_TMPDIR"] = str(setting.scratch)
+    if setting.environ.get("CLAUDE_CONFIG_DIR"):
+        env["CLAUDE_CONFIG_DIR"] = str(_home(setting.environ))
+    command = agent.command or DEFAULT_COMMAND
+    return Launch((command, *argv, *fill(agent.args, agent, setting)), env, setting.prompt_file)
+
+
+def account(agent: Agent, setting: Setting, end: Exit) -> Account:
+    calls = Calls(setting.environ)
+    start: Event = {}
+    result: Event = {}
+    trouble = None  # the last API error that no answer followed
+    model = None
+    for event in events_in(end.stdout):
+        if event.get("subtype") == "init":
+            start = event
+        elif event.get("type") == "result":
+            result = event
+        elif event.get("type") in ("system", "assistant") and event.get("error"):
+            trouble = event
+        elif event.get("type") == "assistant" and at(event, "message", "model") != "<synthetic>":
+            model, trouble = model or at(event, "message", "model"), None
+        _note_calls(at(event, "message", "content"), calls)
+    _tidy(_home(setting.environ), str(start.get("session_id")))
+
+    fault = _unloaded(start) or _api_fault(result, trouble)
+    if not (fault or model or trouble or end.timed_out):
+        fault = Fault(
+            "configuration", f"Claude Code never asked its model. {result.get('result', '')}".strip()
+        )
+    failure = str(result.get("result") or result.get("subtype")) if result.get("is_error") else None
+    return Account(fault, model, _usage(result), calls.listed, calls.warnings, failure)
+
+
+def _note_calls(content: object, calls: Calls) -> None:
+    for block in content if isinstance(content, list) else ():
+        if at(block, "type") == "tool_use":
+            calls.add(at(block, "id"), at(block, "name"), at(block, "input"))
+        elif at(block, "is_error"):
+            calls.fail(at(block, "tool_use_id"))
+
+
+def _tidy(home: Path, session: str) -> None:
+    """Even a session that is not saved leaves folders under its id."""
+    if re.fullmatch(r"[0-9a-f-]{36}", session):
+        for folder in [*home.glob(f"*/{session}"), *home.glob(f"projects/*/{session}")]:
+            remove(folder)
+
+
+def _unloaded(start: Event) -> Fault | None:
+    servers = [at(one, "name") for one in start.get("mcp_servers") or () if at(one, "status") == "failed"]
+    plugins = [at(one, "message") or one for one in start.get("plugin_errors") or ()]
+    missing = [*(f"the MCP server '{name}' did not start" for name in servers), *map(str, plugins)]
+    return (
+        Fault("configuration", f"Claude Code ran without a part of its setup: {missing[0]}")
+        if missing
+        else None
+    )
+
+
+def _api_fault(result: Event, trouble: Event | None) -> Fault | None:
+    if trouble is None or (result and not result.get("is_error")):
+        return None
+    said = str(result.get("result") or f"still retrying after {trouble['error']}")
+    status = result.get("api_error_status") or trouble.get("error_status")
+    kind = kind_of_status(status) if isinstance(status, int) else "network"
+    match trouble["error"]:
+        case "authentication_failed":
+            kind = "auth"
+        case "billing_error":
+            kind = "quota"
+        case "rate_limit":
+            kind = "rate-limit"
+        case "invalid_request" | "max_output_tokens" if not status:
+            kind = None
+    return Fault(kind, f"Claude Code reported: {said}") if kind else None
+
+
+def _usage(result: Event) -> Usage | None:
+    """From `modelUsage`, which unlike `usage` counts subagents too."""
+    models = (result.get("modelUsage") or {}).values()
+
+    def summed(*names: str) -> int | None:
+        return total(*(at(model, name) for model in models for name in names))
+
+    fresh = summed("inputTokens", "cacheCreationInputTokens")
+    cost = result.get("total_cost_usd")
+    return Usage(fresh, summed("outputTokens"), summed("cacheReadInputTokens"), cost) if models else None
