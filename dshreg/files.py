@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import stat
+import subprocess
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,7 +42,7 @@ def path_digest(path: Path) -> str:
     return digest(found) if found else "absent"
 
 
-def write_whole(path: Path, data: bytes | str, *, durable: bool = False) -> None:
+def write_whole(path: Path, data: bytes | str) -> None:
     """Replace a file in one step, so that no reader ever sees a part of it."""
     raw = data.encode(errors="backslashreplace") if isinstance(data, str) else data
     if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
@@ -50,11 +51,7 @@ def write_whole(path: Path, data: bytes | str, *, durable: bool = False) -> None
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(raw)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        partial.write_bytes(raw)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -82,6 +79,8 @@ def remove(path: Path | str) -> None:
     except PermissionError:
         _unlock(path)
         shutil.rmtree(path)
+    except RecursionError:
+        subprocess.run(["rm", "-rf", "--", path], check=False)
 
 
 def _unlock(folder: Path | str) -> None:
@@ -90,3 +89,28 @@ def _unlock(folder: Path | str) -> None:
         for entry in list(os.scandir(folder)):
             if entry.is_dir(follow_symlinks=False):
                 _unlock(entry.path)
+
+
+def make_way(root: Path, path: str) -> Path:
+    """Clear a place for a new file under `root`. A link or a file where a folder belongs is replaced."""
+    folder = root
+    for name in (".", *path.split("/")[:-1]):
+        folder /= name
+        if folder.is_symlink() or not folder.is_dir():
+            remove(folder)
+            folder.mkdir()
+        elif not os.access(folder, os.W_OK | os.X_OK):
+            folder.chmod(folder.stat().st_mode | 0o700)
+    remove(root / path)
+    return root / path
+
+
+def chunks(path: Path | str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
+def content_digest(path: Path | str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

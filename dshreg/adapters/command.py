@@ -1,0 +1,48 @@
+"""Any program as the agent."""
+
+import re
+from collections.abc import Mapping
+
+from dshreg.adapters.base import Account, Agent, Exit, Fault, FaultKind, Fingerprint, Launch, Setting, fill
+from dshreg.errors import DshregError
+from dshreg.files import tail
+
+DEFAULT_COMMAND: str | None = None
+
+_STATUS = r"\b(?:HTTP(?:/[\d.]+)?|status(?:[ _]code)?|error(?: code)?)\W{1,3}"
+# Whole phrases of providers and HTTP clients, so that an agent which merely works on such code is not excused.
+_FAULTS: dict[FaultKind, str] = {
+    "auth": rf"{_STATUS}401\b|\b401\W{{1,3}}Unauthorized|(invalid|incorrect|missing|expired)[ _](x-)?api[ _-]?key"
+    r"|authentication[ _]?(error|failed)|^dsh: (AUTH|MISSING_CREDENTIAL)\b|not logged in",
+    "quota": rf"{_STATUS}402\b|402 Payment Required|insufficient[ _](quota|balance|credits?)|quota (is )?exceeded"
+    r"|exceeded your (current )?quota|credit balance is too low|^dsh: (QUOTA|HTTP_402)\b",
+    "rate-limit": rf"{_STATUS}429\b|Too Many Requests|rate[ _-]?limit[ _]?(error|exceeded|reached)|^dsh: RATE_LIMIT\b",
+    "network": rf"{_STATUS}(50[234]|529)\b|overloaded_error|\b(ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN)\b"
+    r"|Could not resolve host|Connection refused|APIConnectionError|Temporary failure in name resolution"
+    r"|Network is unreachable|^dsh: (TRANSPORT|SERVER)\b",
+}
+
+
+def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
+    if agent.patches:
+        raise DshregError(
+            f"{agent.patches[0].path}: only the adapter `dsh` reads patches; use env or files instead"
+        )
+    return Fingerprint()
+
+
+def launch(agent: Agent, setting: Setting) -> Launch:
+    assert agent.command
+    return Launch(fill((agent.command, *agent.args), agent, setting))
+
+
+def account(agent: Agent, setting: Setting, end: Exit) -> Account:
+    """A program that fails with a provider's error as its last words did not get to do the task."""
+    if end.code != 0 and not end.timed_out:
+        for line in tail(end.stderr).strip().splitlines()[-3:]:
+            for kind, pattern in _FAULTS.items():
+                if re.search(pattern, line, re.IGNORECASE) and not re.match(
+                    r"\s*(FAIL|E  |Assertion|assert)", line
+                ):
+                    return Account(Fault(kind, line.strip()[:500]))
+    return Account()

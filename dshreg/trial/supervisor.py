@@ -1,0 +1,148 @@
+"""The parent of one child process, run as a script of its own. It outlives us just long enough to end the child.
+
+It reads the child's description from a pipe that we keep open. When the child exits, when time is up, or when
+the pipe closes (we cancelled, or were killed), it ends the child's whole tree and reports on a second pipe.
+On Linux it adopts orphans, so `nohup`, `setsid` and double forks stay in that tree.
+It imports little, since it starts once for every agent and check.
+"""
+
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+_TIMEOUT_GRACE, _CANCEL_GRACE, _LEFTOVER_GRACE = 5.0, 1.0, 0.3
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _start(argv: list[str], cwd: str, env: dict[str, str]) -> tuple[int, int]:
+    """The child's id, and the errno that kept it from starting, or 0."""
+    failure_out, failure_in = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.setsid()
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            os.chdir(cwd)
+            os.execvpe(argv[0], argv, env)
+        except OSError as error:
+            os.write(failure_in, str(error.errno).encode())
+        finally:
+            os._exit(127)
+    os.close(failure_in)
+    return child, int(os.read(failure_out, 16) or 0)
+
+
+def _parents(marker: str) -> dict[int, int]:
+    """Each live process's parent. Where orphans cannot be adopted, those that carry our marker count as ours."""
+    parents = {}
+    if sys.platform == "linux":
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                with open(f"/proc/{name}/stat", "rb") as file:
+                    parents[int(name)] = int(file.read().rpartition(b")")[2].split()[1])
+            except (OSError, IndexError):
+                continue
+    else:
+        with os.popen("exec /bin/ps -axEww -o pid=,ppid=,command=") as listing:
+            for pid, parent, command in (line.split(None, 2) for line in listing):
+                if not command.startswith("/bin/ps "):
+                    parents[int(pid)] = os.getpid() if marker in command else int(parent)
+    return parents
+
+
+def _descendants(marker: str) -> set[int]:
+    parents = _parents(marker)
+    found = {os.getpid()}
+    while more := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= more
+    return found - {os.getpid()}
+
+
+def _send(pids: set[int], number: int) -> bool:
+    """Whether any of them could be signalled."""
+    reached = False
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+            reached = True
+        except OSError:
+            continue
+    return reached
+
+
+class _Tree:
+    def __init__(self, child: int, marker: str) -> None:
+        self.child = child
+        self.marker = marker
+        self.status: int | None = None
+
+    def reap(self) -> bool:
+        """Collect what has ended. False once nothing is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.child:
+                    self.status = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return sys.platform != "linux" and bool(_descendants(self.marker))
+        return True
+
+    def end(self, grace: float, control: int) -> None:
+        if not self.reap():
+            return
+        _send(_descendants(self.marker), signal.SIGTERM)
+        _send(_descendants(self.marker), signal.SIGCONT)
+        began = time.monotonic()
+        while self.reap() and time.monotonic() - began < grace:
+            time.sleep(0.01)
+            if select.select([control], [], [], 0)[0]:
+                grace = min(grace, _CANCEL_GRACE)
+        give_up = time.monotonic() + 10  # on a process that even SIGKILL does not end
+        while self.reap() and _send(_descendants(self.marker), signal.SIGKILL) and time.monotonic() < give_up:
+            time.sleep(0.005)
+        self.reap()
+
+
+def main() -> None:
+    # Our ends of the pipes get low numbers here, since select() takes no others.
+    control, report = (os.dup(int(number)) for number in sys.argv[1:3])
+    for number in sys.argv[1:3]:
+        os.close(int(number))
+    with open(control, "rb", closefd=False) as pipe:
+        argv, cwd, env, timeout, marker = marshal.load(pipe)
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake)
+    for watched in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(watched, lambda *_: None)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+    began = time.monotonic()
+    child, errno = _start(argv, cwd, env)
+    tree, reason = _Tree(child, marker), "exit"
+    while reason == "exit" and tree.reap() and tree.status is None:
+        ready = select.select([control, woken], [], [], max(0, began + timeout - time.monotonic()))[0]
+        if control in ready or (woken in ready and set(os.read(woken, 4096)) != {signal.SIGCHLD}):
+            reason = "cancel"
+        elif not ready or time.monotonic() > began + timeout + 1:
+            reason = "timeout"
+    seconds = time.monotonic() - began
+    tree.end({"exit": _LEFTOVER_GRACE, "cancel": _CANCEL_GRACE, "timeout": _TIMEOUT_GRACE}[reason], control)
+    os.write(report, marshal.dumps((reason, tree.status, errno, seconds)))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    finally:
+        os._exit(0)  # if we were killed, there is nobody to tell of a broken pipe
