@@ -1,0 +1,12 @@
+"""One module per report format, each with `render(verdict) -> str`."""
+
+import importlib
+
+from dshreg import console
+from dshreg.results.verdict import Verdict
+
+FORMATS = {"markdown": "report.md", "json": "report.json", "html": "report.html", "junit": "junit.xml"}
+
+
+def render(name: str, verdict: Verdict) -> str:
+    return console.redactor().text(importlib.import_module(f"{__name__}.{name}").render(verdict))

@@ -1,0 +1,89 @@
+"""Whether two runs answer the same question, and what differs between them."""
+
+import json
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dshreg.errors import DshregError
+from dshreg.results.records import Run
+
+_CHECK_DEFAULTS = {"cwd": ".", "timeout_seconds": 300, "role": "contract"}
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A setting, and its value in the baseline and in a candidate. None: not set."""
+
+    name: str
+    baseline: str | None
+    candidate: str | None
+
+
+def refuse_unless_comparable(baseline: Run, candidate: Run) -> None:
+    ours, theirs = _question(baseline), _question(candidate)
+    unlike = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    one, other = baseline.manifest.content, candidate.manifest.content
+    if one and other:
+        if one.tree != other.tree and (one.overlays, one.outside_overlays) != (
+            other.overlays,
+            other.outside_overlays,
+        ):
+            unlike.append(f"the fixture's content ({_commits(baseline, candidate)})")
+        if one.checks != other.checks and not unlike:
+            unlike.append("the files that the checks read")
+    elif baseline.manifest.repository.commit != candidate.manifest.repository.commit:
+        unlike.append(f"the fixture's commit ({_commits(baseline, candidate)})")
+    if unlike:
+        raise DshregError(
+            f"{baseline.case_id}: the runs '{baseline.label}' and '{candidate.label}' cannot be compared:"
+            f" they differ in {', '.join(unlike)}; run both labels again on the same case"
+        )
+
+
+def _commits(*runs: Run) -> str:
+    return " and ".join(run.manifest.repository.commit[:10] for run in runs)
+
+
+def _question(run: Run) -> dict[str, Any]:
+    definition = run.manifest.case_definition
+    fixture = definition.get("fixture", {})
+    return {
+        "the prompt": definition["task"]["prompt"],
+        "fixture.cwd": posixpath.normpath(str(fixture.get("cwd", "."))),
+        "fixture.setup": fixture.get("setup", []),
+        "fixture.history": fixture.get("history", 1),
+        **{f"the check '{check['id']}'": meaning_of(check) for check in definition["checks"]},
+    }
+
+
+def meaning_of(check: Mapping[str, Any]) -> dict[str, Any]:
+    """A check's definition without its prose, and without what only repeats a default."""
+    return {
+        name: value
+        for name, value in check.items()
+        if name != "description" and value is not False and value != _CHECK_DEFAULTS.get(name)
+    }
+
+
+def differences(baseline: Run, candidate: Run) -> tuple[Difference, ...]:
+    both_ours = baseline.manifest.settings and candidate.manifest.settings
+    one, other = (
+        run.manifest.settings if both_ours else _original_settings(run) for run in (baseline, candidate)
+    )
+    names = [name for name in {**one, **other} if one.get(name) != other.get(name)]
+    return tuple(Difference(name, one.get(name), other.get(name)) for name in names)
+
+
+def _original_settings(run: Run) -> dict[str, str]:
+    """The settings that the original tool's files record."""
+    runner = dict(run.manifest.case_definition.get("runner", {}))
+    settings = {f"env {name}": value for name, value in runner.pop("env", {}).items()}
+    settings |= {f"runner.{name}": value for name, value in runner.items() if name != "profile"}
+    settings |= {"profile": run.manifest.profile, "components": list(run.manifest.components)}
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in settings.items()
+        if value not in (None, [])
+    }

@@ -1,0 +1,40 @@
+"""Reading `run.json` files, ours and the original tool's."""
+
+import json
+from pathlib import Path
+
+from dshreg.errors import DshregError
+from dshreg.inputs.schema import violations
+from dshreg.inputs.syntax import read_text
+from dshreg.results import codec
+from dshreg.results.records import Run
+from dshreg.results.verdict import RunView
+
+RUN_FILE = "run.json"
+
+
+def read_run(path: Path) -> RunView:
+    """A file that a user names. It may be anything, so it is checked against the published schema."""
+    path = path / RUN_FILE if path.is_dir() else path
+    mend = "name a run.json that `dshreg run` wrote"
+    try:
+        data = json.loads(read_text(path, limit=1 << 30))
+        if wrong := violations(data, "run"):
+            raise DshregError(f"{path}: not a run ({wrong[0][1].partition(';')[0]}); {mend}")
+        view = RunView(path.resolve(), codec.load(Run, data))
+    except json.JSONDecodeError as error:
+        raise DshregError(f"{path}:{error.lineno}: not valid JSON ({error.msg}); {mend}") from None
+    except (ValueError, RecursionError) as error:
+        raise DshregError(f"{path}: not a run ({error}); {mend}") from None
+    run = view.run
+    if (run.total_trials, run.passed_trials) != (len(run.trials), sum(trial.passed for trial in run.trials)):
+        raise DshregError(f"{path}: its totals do not agree with its trials; run the case again")
+    return view
+
+
+def read_own_run(path: Path) -> RunView | None:
+    """A file under `runs/`; None if it is missing or damaged, since it can be derived again."""
+    try:
+        return RunView(path, codec.load(Run, json.loads(path.read_bytes())))
+    except (OSError, ValueError):
+        return None
