@@ -1,0 +1,9 @@
+"""One module per type of check; `base` says what each must offer."""
+
+from dshreg.checks.api_snapshot import ApiSnapshot
+from dshreg.checks.base import Check
+from dshreg.checks.command import Command
+from dshreg.checks.diff_path import DiffPath
+from dshreg.checks.json_schema import JsonSchema
+
+CHECKS: dict[str, type[Check]] = {check.TYPE: check for check in (Command, DiffPath, JsonSchema, ApiSnapshot)}

@@ -1,0 +1,71 @@
+"""`api-snapshot`: a command's output must equal a baseline that was frozen before the agent started."""
+
+import difflib
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from dshreg.checks.base import Base, Evidence, Scene
+from dshreg.checks.command import Command
+from dshreg.inputs.document import Section
+from dshreg.inputs.syntax import decode
+from dshreg.results.records import CheckResult
+from dshreg.text import some
+from dshreg.trial.log import HEAD_BYTES
+from dshreg.trial.process import Output
+
+_SHOWN = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApiSnapshot(Command):
+    TYPE = "api-snapshot"
+
+    baseline: str
+    frozen: Mapping[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, section: Section, **more: object) -> Self:
+        return super().read(section, baseline=section.path("baseline"))
+
+    def prepare(self, base: Base) -> Self:
+        frozen = self.frozen_file(base, self.baseline, "baseline")
+        if len(frozen[self.baseline]) > HEAD_BYTES:
+            raise self.refusal(
+                f"the baseline is over the limit of {HEAD_BYTES >> 20} MB; compare a digest instead"
+            )
+        return replace(super().prepare(base), frozen=frozen)
+
+    def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
+        if edited := [path for path in evidence.touched() if path in self.frozen]:
+            return self.result(False, f"the agent changed the baseline {some(edited)}")
+        return super().grade(evidence, scene)
+
+    def succeeded(self, command: str, output: Output, scene: Scene) -> CheckResult:
+        expected, actual = _tidy(self.frozen[self.baseline]), _tidy(output.stdout)
+        same = expected == actual
+        expected, actual = scene.redactor.text(expected), scene.redactor.text(actual)
+        message = f"output matches {self.baseline}"
+        if not same:
+            message = f"output differs from {self.baseline}:\n{_difference(expected, actual)}"
+        return self.result(same, message, expected=expected[:_SHOWN], actual=actual[:_SHOWN])
+
+
+def _tidy(raw: bytes) -> str:
+    try:
+        text = decode(raw)
+    except UnicodeDecodeError:
+        text = raw.decode(errors="surrogateescape")
+    return text.replace("\r\n", "\n").rstrip()
+
+
+def _difference(expected: str, actual: str) -> str:
+    old, new = expected.split("\n"), actual.split("\n")
+    alike = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    window = slice(alike, alike + 2000)  # difflib is quadratic
+    lines = [
+        line for line in difflib.unified_diff(old[window], new[window], n=0, lineterm="") if line[:2] != "@@"
+    ][2:]
+    shown = [line[:300] for line in lines[:20]]
+    return "\n".join(shown if len(lines) <= 20 else [*shown, "..."])

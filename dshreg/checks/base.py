@@ -1,0 +1,119 @@
+"""What a check is. It is read from a case, prepared against the base commit, and graded on a scene."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+from dshreg.errors import DshregError
+from dshreg.inputs.document import Section
+from dshreg.redaction import Redactor
+from dshreg.results.comparable import meaning_of
+from dshreg.results.records import Change, CheckResult
+
+
+class Base(Protocol):
+    """The files that the agent will start from."""
+
+    @property
+    def cwd(self) -> str: ...
+
+    @property
+    def paths(self) -> Sequence[str]: ...
+
+    def read(self, path: str) -> dict[str, bytes]:
+        """A file's content under its own path and under each link that leads to it; empty if it is not there."""
+
+    def ignored(self, paths: list[str]) -> set[str]: ...
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the agent changed, read before any check ran."""
+
+    changes: tuple[Change, ...]
+    ignored: tuple[Change, ...]
+    """Changes to paths that the base commit ignores."""
+    patch: Path
+
+    def touched(self, include_ignored: bool = True) -> list[str]:
+        changes = self.changes + self.ignored if include_ignored else self.changes
+        return [path for change in changes for path in change.paths]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The workspace as the agent left it."""
+
+    root: Path
+    scratch: Path
+    environ: Mapping[str, str]
+    redactor: Redactor
+
+    def within(self, path: str) -> Path | None:
+        """A path of the workspace, unless a link leads out of it."""
+        try:
+            real = (self.root / path).resolve()
+        except (OSError, RuntimeError):
+            return None
+        return real if real.is_relative_to(self.root) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    TYPE: ClassVar[str]
+    NEEDS_WORKSPACE: ClassVar[bool] = True
+
+    id: str
+    role: str
+    meaning: Mapping[str, Any]
+    """The definition, for the grading key."""
+    where: str
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, section: Section) -> Self:
+        raise NotImplementedError
+
+    @classmethod
+    def build(cls, section: Section, **fields: Any) -> Self:
+        role = section.get("role", "contract")
+        return cls(
+            id=section.get("id"), role=role, meaning=meaning_of(section.data), where=section.where(), **fields
+        )
+
+    def outside(self) -> list[str]:
+        """Digests of what the check reads from outside the workspace, as of now."""
+        return []
+
+    def hidden_sources(self) -> tuple[Path, ...]:
+        """Files of the user's that the agent is not meant to see."""
+        return ()
+
+    def prepare(self, base: Base) -> Self:
+        """Before any agent starts: freeze what the check needs, gather warnings, or refuse."""
+        return self
+
+    def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
+        """`scene` is None only for a check that does not need the workspace."""
+        raise NotImplementedError
+
+    def result(
+        self, passed: bool, message: str, *, error: bool = False, warnings: Sequence[str] = (), **details: Any
+    ) -> CheckResult:
+        every = (*self.warnings, *warnings)
+        return CheckResult(
+            self.id, self.TYPE, passed, message, self.role, error, details=details, warnings=every
+        )
+
+    def refusal(self, message: str) -> DshregError:
+        return DshregError(f"{self.where}: check '{self.id}': {message}")
+
+    def frozen_file(self, base: Base, path: str, what: str) -> dict[str, bytes]:
+        if found := base.read(path):
+            return found
+        if base.read(rebased := f"{base.cwd}/{path}"):
+            raise self.refusal(
+                f"the {what} {path} is not in the commit; paths start at the root, so write {rebased}"
+            )
+        raise self.refusal(f"the {what} {path} is not in the commit, or is outside fixture.paths; commit it")

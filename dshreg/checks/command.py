@@ -1,0 +1,171 @@
+"""`command`: a shell command that must succeed in the final workspace."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from dshreg import shell
+from dshreg.checks import lint
+from dshreg.checks.base import Base, Check, Evidence, Scene
+from dshreg.files import file_digest, files_under, make_way
+from dshreg.globs import Globs
+from dshreg.inputs.document import Section
+from dshreg.results.records import CheckResult
+from dshreg.text import digest, some
+from dshreg.trial.process import Output, run_script
+
+MAX_FILES_BYTES = 64 << 20
+_NOT_INSTALLED = re.compile(
+    r"^(?:.*: )?([^\s:]+): (?:command )?not found$|command not found: (\S+)$"
+    r"|^\S*env: ['‘]?([^\s:'’]+)['’]?: No such file|^\S*python[\d.]*: No module named (\w+)$",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class LaidFile:
+    path: str
+    source: Path
+    content: bytes
+    executable: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(Check):
+    TYPE = "command"
+
+    run: str
+    cwd: str
+    timeout_seconds: float
+    protect: Globs
+    files: tuple[LaidFile, ...]
+
+    @classmethod
+    def read(cls, section: Section, **more: object) -> Self:
+        return cls.build(
+            section,
+            run=section.get("run"),
+            cwd=section.path("cwd"),
+            timeout_seconds=section.get("timeout_seconds", 300),
+            protect=section.globs("protect"),
+            files=_read_files(section),
+            **more,
+        )
+
+    def outside(self) -> list[str]:
+        named = shell.outside_files(self.run, os.environ).values()
+        laid = [digest([file.path, digest(file.content), file.executable]) for file in self.files]
+        return laid + [file_digest(path) for path in named]
+
+    def hidden_sources(self) -> tuple[Path, ...]:
+        return tuple(file.source for file in self.files)
+
+    def prepare(self, base: Base) -> Self:
+        # `protect` is often meant for files that do not exist yet, so speak only of likely slips.
+        slips = [text for text in lint.unmatched("protect", self.protect, base) if text.endswith("?")]
+        return replace(self, warnings=tuple(slips))
+
+    def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
+        assert scene
+        if broken := [path for path in evidence.touched() if self.protect.covers(path)]:
+            return self.result(False, f"protected paths changed: {some(broken)}", protected=broken[:1000])
+        for file in self.files:
+            target = make_way(scene.root, file.path)
+            target.write_bytes(file.content)
+            target.chmod(0o755 if file.executable else 0o644)
+        cwd = scene.within(self.cwd)
+        if not cwd or not cwd.is_dir():
+            return self.result(False, f"its folder {self.cwd} is not in the final workspace")
+        output = run_script(self.run, cwd, scene.environ, self.timeout_seconds, scene.scratch)
+        verdict = self._outcome(output, evidence, scene)
+        end = output.end
+        details = {
+            "exit_code": end.code,
+            "signal": end.signal,
+            "timed_out": end.timed_out,
+            "aborted": end.aborted,
+        }
+        details |= {"stdout": output.tail(output.stdout, scene.redactor)}
+        details |= {"stderr": output.tail(output.stderr, scene.redactor)}
+        warnings = (*verdict.warnings, *self._edited(evidence))
+        return replace(verdict, details={**details, **verdict.details}, warnings=warnings)
+
+    def _outcome(self, output: Output, evidence: Evidence, scene: Scene) -> CheckResult:
+        command = scene.redactor.text(self.run).strip()
+        command = command if "\n" not in command else command.partition("\n")[0] + " ..."
+        if output.end.aborted or output.end.problem:
+            return self.result(False, f"command {output.end}: {command}", error=True)
+        if tool := self._missing_tool(output, evidence):
+            return self.result(
+                False, f"{tool} is not installed; install it, or add it to fixture.setup", error=True
+            )
+        if not output.end.succeeded:
+            said = output.last_line(scene.redactor)
+            return self.result(False, f"command {output.end}: {command}" + (f" ({said})" if said else ""))
+        return self.succeeded(command, output, scene)
+
+    def succeeded(self, command: str, output: Output, scene: Scene) -> CheckResult:
+        return self.result(True, f"command passed: {command}")
+
+    def _missing_tool(self, output: Output, evidence: Evidence) -> str | None:
+        """A program that the shell could not find, unless the agent had a hand in that."""
+        said = output.stderr.decode(errors="replace")
+        named = set(shell.words(self.run))
+        for match in _NOT_INSTALLED.finditer(said[:100_000] + "\n" + said[-100_000:]):
+            tool = next(name for name in match.groups() if name)
+            if "/" in tool and not (tool.startswith("/") and tool in named):
+                continue
+            # `! grep x` and `grep x | cat` succeed when grep is missing; `a || b` is a fallback.
+            certain = tool in named and "||" not in self.run
+            could_be_the_cause = output.end.code == 127 or (
+                output.end.code != 0 and (match[4] or "Error 127" in said)
+            )
+            if (certain or could_be_the_cause) and not _agents_doing(tool, evidence, tool in named):
+                return tool
+        return None
+
+    def _edited(self, evidence: Evidence) -> list[str]:
+        words = (word.replace("$DSH_REGRESSION_WORKTREE", "").lstrip("/") for word in shell.words(self.run))
+        named = {posixpath.normpath(posixpath.join(self.cwd, word)) for word in words}
+        named -= {file.path for file in self.files}
+        edited = [c.paths[0] for c in evidence.changes if c.status != "untracked" and c.paths[0] in named]
+        return (
+            [f"the agent changed {some(edited)}, which the command names; `protect` would fail it"]
+            if edited
+            else []
+        )
+
+
+def _agents_doing(tool: str, evidence: Evidence, named_by_check: bool) -> bool:
+    """Whether the agent removed the program, or wrote the line that calls it."""
+    gone = [
+        change.paths[0]
+        for change in evidence.changes + evidence.ignored
+        if change.status in ("deleted", "renamed")
+    ]
+    if any(tool in (*path.split("/"), Path(path).stem) for path in gone):
+        return True
+    added = re.compile(rb"^\+(?!\+\+ ).*(?<![\w-])" + re.escape(tool.encode()) + rb"(?![\w-])", re.MULTILINE)
+    return not named_by_check and bool(added.search(evidence.patch.read_bytes()))
+
+
+def _read_files(section: Section) -> tuple[LaidFile, ...]:
+    files: list[LaidFile] = []
+    room = MAX_FILES_BYTES
+    for target, written in section.get("files", {}).items():
+        source = section.existing("files", written)
+        for file in files_under(source):
+            if (room := room - file.stat().st_size) < 0:
+                raise section.error(
+                    "files", f"come to more than the limit of {MAX_FILES_BYTES >> 20} MB; use fewer"
+                )
+            path = section.inside("files", f"{target}/{file.relative_to(source)}")
+            if path == ".":
+                raise section.error(
+                    "files", f"has no name for {written}; write `path/in/repository: {written}`"
+                )
+            files.append(LaidFile(path, file, file.read_bytes(), os.access(file, os.X_OK)))
+    return tuple(files)

@@ -1,0 +1,118 @@
+"""`diff-path`: rules on which files changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from dshreg.checks import lint
+from dshreg.checks.base import Base, Check, Evidence, Scene
+from dshreg.checks.conventions import Testness, is_dependency_file, testness
+from dshreg.globs import Globs
+from dshreg.inputs.document import Section
+from dshreg.results import codec
+from dshreg.results.records import Change, CheckResult
+from dshreg.text import count, some
+
+_MOST_LISTED = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffPath(Check):
+    TYPE = "diff-path"
+    NEEDS_WORKSPACE = False
+
+    allow: Globs
+    forbid: Globs
+    require: Globs
+    max_files: int | None
+    forbid_dependency_changes: bool
+    forbid_test_deletions: bool
+    include_ignored: bool
+    test_patterns: Globs
+    dependency_patterns: Globs
+
+    @classmethod
+    def read(cls, section: Section) -> Self:
+        lists = ("allow", "forbid", "require", "test_patterns", "dependency_patterns")
+        flags = ("forbid_dependency_changes", "forbid_test_deletions", "include_ignored")
+        check = cls.build(
+            section,
+            max_files=section.get("max_files"),
+            **{name: section.globs(name) for name in lists},
+            **{name: section.get(name, False) for name in flags},
+        )
+        for patterns, flag in zip(lists[3:], reversed(flags[:2]), strict=True):
+            if section.get(patterns) and not section.get(flag):
+                raise section.error(patterns, f"has no effect without `{flag}: true`; add that")
+        rules = [section.get(name) for name in (*lists[:3], *flags[:2])]
+        if not any(rules) and check.max_files is None:
+            raise check.refusal("it has no rule, so it cannot fail; add allow, forbid, require or max_files")
+        return check
+
+    def prepare(self, base: Base) -> Self:
+        warnings = [
+            text
+            for rule in ("allow", "forbid", "require", "test_patterns", "dependency_patterns")
+            for text in lint.unmatched(rule, getattr(self, rule), base)
+        ]
+        if not self.include_ignored:
+            warnings += [
+                *lint.ignored("forbid", self.forbid, base),
+                *lint.ignored("require", self.require, base),
+            ]
+        if self.meaning.get("allow") == []:
+            warnings.append("an empty `allow` sets no rule; to allow no change at all, write `max_files: 0`")
+        return replace(self, warnings=tuple(warnings))
+
+    def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
+        changes = evidence.changes + evidence.ignored if self.include_ignored else evidence.changes
+        paths = evidence.touched(self.include_ignored)
+        broken = {rule: found for rule, found in self._violations(changes, paths) if found}
+        problems = [f"{rule}: {some(found)}" for rule, found in broken.items()]
+        return self.result(
+            not problems,
+            "; ".join(problems) or f"{count(len(changes), 'changed path')} within the rules",
+            warnings=list(self._unseen(evidence)),
+            changed_paths=codec.dump(changes[:_MOST_LISTED]),
+            violations={rule: found[:_MOST_LISTED] for rule, found in broken.items()},
+        )
+
+    def _violations(self, changes: tuple[Change, ...], paths: list[str]) -> Iterator[tuple[str, list[str]]]:
+        yield "forbidden paths changed", [path for path in paths if self.forbid.covers(path)]
+        if self.allow:
+            yield "changed outside the allowed paths", [path for path in paths if not self.allow.covers(path)]
+        unmet = [globs.patterns[0] for globs in self.require.each() if not any(map(globs.covers, paths))]
+        yield "required, but not changed", unmet
+        if self.max_files is not None and len(changes) > self.max_files:
+            too_many = f"{count(len(changes), 'file')} changed, more than max_files {self.max_files}"
+            yield too_many, [change.path for change in changes]
+        if self.forbid_dependency_changes:
+            is_one = self.dependency_patterns.covers if self.dependency_patterns else is_dependency_file
+            yield "dependency files changed", [path for path in paths if is_one(path)]
+        if self.forbid_test_deletions:
+            yield "tests deleted", [lost for change in changes if (lost := self._lost_test(change))]
+
+    def _lost_test(self, change: Change) -> str | None:
+        before = change.paths[0]
+        if change.status == "untracked" or change.was_blank or not self._testness(before):
+            return None
+        if change.status == "deleted":
+            return before
+        if change.is_blank:
+            return f"{before} (emptied, or no longer a file)"
+        return (
+            f"{before} (moved to {change.path})"
+            if self._testness(change.path) < self._testness(before)
+            else None
+        )
+
+    def _testness(self, path: str) -> Testness:
+        if self.test_patterns:
+            return Testness.NAMED if self.test_patterns.covers(path) else Testness.NONE
+        return testness(path)
+
+    def _unseen(self, evidence: Evidence) -> Iterator[str]:
+        if not self.include_ignored and (
+            hidden := [c.path for c in evidence.ignored if self.forbid.covers(c.path)]
+        ):
+            yield f"forbidden paths were written, but git ignores them: {some(hidden)}; see `include_ignored`"

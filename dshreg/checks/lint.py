@@ -1,0 +1,64 @@
+"""Warnings for patterns that would never bite."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from dshreg.checks.base import Base
+from dshreg.errors import DshregError
+from dshreg.globs import Globs, is_literal, matches
+
+
+def unmatched(rule: str, globs: Globs, base: Base) -> Iterator[str]:
+    for written in globs.patterns:
+        pattern = written.removeprefix("!")
+        if not _matches_any(pattern, base):
+            yield f"{rule} pattern '{written}' matches nothing in the base commit; {_mend(pattern, base)}"
+
+
+def ignored(rule: str, globs: Globs, base: Base) -> Iterator[str]:
+    examples = {_example(pattern): pattern for pattern in globs.patterns if not pattern.startswith("!")}
+    # `build` may name a folder, which is all that the rule `build/` ignores.
+    examples |= {f"{path}/x": pattern for path, pattern in examples.items() if is_literal(pattern)}
+    hidden = base.ignored(list(examples))
+    for pattern in dict.fromkeys(pattern for path, pattern in examples.items() if path in hidden):
+        if not (is_literal(pattern) and _example(pattern) in base.paths):
+            yield f"{rule} pattern '{pattern}' names paths that git ignores; add `include_ignored: true` to see them"
+
+
+def _example(pattern: str) -> str:
+    """Some path that the pattern covers."""
+    path = re.sub(r"\{([^{},]*)[^{}]*\}", r"\1", pattern).replace("**/", "").replace("\\", "")
+    segments = re.sub(r"[*?]+", "x", path).split("/")
+    return "/".join(segment for segment in segments if segment not in ("", ".")) or "x"
+
+
+def _matches_any(pattern: str, base: Base) -> bool:
+    try:
+        return any(matches(pattern, path) for path in base.paths)
+    except DshregError:
+        return False
+
+
+def _mend(pattern: str, base: Base) -> str:
+    tidy = re.sub(r"^(\./|/)+", "", pattern)
+    guesses = [f"{base.cwd}/{tidy}"] if base.cwd != "." else []
+    guesses += [f"{tidy}/**", f"**/{tidy}", _respelled(tidy, base)]
+    for guess in guesses:
+        if _matches_any(guess, base):
+            return f"patterns start at the repository root; did you mean '{guess}'?"
+    return "that is fine if it is meant for new files"
+
+
+def _respelled(pattern: str, base: Base) -> str:
+    """The pattern with each plain segment replaced by the closest name that exists there."""
+    segments = pattern.split("/")
+    for index, segment in enumerate(segments):
+        if not is_literal(segment):
+            break
+        prefix = "".join(f"{parent}/" for parent in segments[:index])
+        names = {path[len(prefix) :].partition("/")[0] for path in base.paths if path.startswith(prefix)}
+        folded = {name.lower(): name for name in sorted(names)[:2000]}
+        if segment not in names and (close := difflib.get_close_matches(segment.lower(), folded, 1, 0.75)):
+            segments[index] = folded[close[0]]
+    return "/".join(segments)
