@@ -98,6 +98,19 @@ def test_a_timeout_while_it_waits_to_retry_is_a_fault(env, model, tmp_path):
     assert done.account.fault.kind == "rate-limit"
 
 
+def test_a_subagent_counts_and_its_rate_limit_spoils_the_trial(env, home, model, tmp_path):
+    parent = steps(Call("Agent", description="Look", prompt="Find it.", run_in_background=False))
+    child = steps(Call("Bash", command="true"), Refusal(429))
+    model.script = lambda request: (parent if "Rework the cache." in request.text else child)(request)
+
+    done = attempt(CLAUDE, env, tmp_path)
+
+    assert (done.code, done.account.fault.kind) == (0, "rate-limit")
+    assert [call.name for call in done.account.tool_calls] == ["Agent", "Bash"]
+    assert done.account.usage.output_tokens == 3 * OUTPUT
+    assert not list(home.glob("projects/*"))
+
+
 def test_running_out_of_turns_is_the_agents_failure(env, model, tmp_path):
     model.script = EDIT
     account = attempt(replace(CLAUDE, args=("--max-turns", "1")), env, tmp_path).account

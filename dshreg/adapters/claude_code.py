@@ -1,5 +1,6 @@
 """Claude Code in print mode, read through its stream of JSON events."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -101,12 +102,14 @@ def account(agent: Agent, setting: Setting, end: Exit) -> Account:
     start: Event = {}
     result: Event = {}
     trouble = None  # the last API error that no answer followed
-    model = None
+    model = fault = None
     for event in events_in(end.stdout):
         if event.get("subtype") == "init":
             start = event
         elif event.get("type") == "result":
             result = event
+        elif event.get("subtype") == "task_notification" and event.get("status") == "failed":
+            fault = fault or _subagent_fault(str(event.get("summary")))
         elif event.get("type") in ("system", "assistant") and event.get("error"):
             trouble = event
         elif event.get("type") == "assistant" and at(event, "message", "model") != "<synthetic>":
@@ -114,7 +117,7 @@ def account(agent: Agent, setting: Setting, end: Exit) -> Account:
         _note_calls(at(event, "message", "content"), calls)
     _tidy(_home(setting.environ), str(start.get("session_id")))
 
-    fault = _unloaded(start) or _api_fault(result, trouble)
+    fault = _unloaded(start) or _api_fault(result, trouble) or fault
     if not (fault or model or trouble or end.timed_out):
         fault = Fault(
             "configuration", f"Claude Code never asked its model. {result.get('result', '')}".strip()
@@ -136,6 +139,9 @@ def _tidy(home: Path, session: str) -> None:
     if re.fullmatch(r"[0-9a-f-]{36}", session):
         for folder in [*home.glob(f"*/{session}"), *home.glob(f"projects/*/{session}")]:
             remove(folder)
+            if folder.parent.parent == home / "projects":
+                with contextlib.suppress(OSError):
+                    folder.parent.rmdir()
 
 
 def _unloaded(start: Event) -> Fault | None:
@@ -165,6 +171,14 @@ def _api_fault(result: Event, trouble: Event | None) -> Fault | None:
         case "invalid_request" | "max_output_tokens" if not status:
             kind = None
     return Fault(kind, f"Claude Code reported: {said}") if kind else None
+
+
+def _subagent_fault(summary: str) -> Fault | None:
+    if "due to an API error" not in summary:
+        return None
+    status = re.search(r"HTTP (\d{3})", summary)
+    kind = kind_of_status(int(status[1])) if status else "network"
+    return Fault(kind, f"a subagent of Claude Code reported: {summary}") if kind else None
 
 
 def _usage(result: Event) -> Usage | None:
