@@ -1,0 +1,66 @@
+"""The report for a browser: one page that needs no other file. Its layout is in `page/`."""
+
+import base64
+import hashlib
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from dshreg import __version__
+from dshreg.reports import excerpts, summary, wording
+from dshreg.results.records import now
+from dshreg.results.verdict import Verdict
+from dshreg.text import count
+
+_PAGE = Path(__file__).with_name("page")
+_FEW = 12  # with more cases, those that passed are folded away
+_PATCH_LINES = re.compile(
+    r"^(?P<file>diff .*\n(?:(?!@@|diff ).*\n){0,8})|^(?P<hunk>@@.*\n)"
+    r"|^(?P<added>(?:\+.*\n)+)|^(?P<removed>(?:-.*\n)+)",
+    re.MULTILINE,
+)
+
+
+def render(verdict: Verdict) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(_PAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_shown,
+    )
+    environment.filters |= {"coloured": _coloured, "line": wording.line, "label_facts": wording.label_facts}
+    cases = summary.worst_first(verdict)
+    found = excerpts.gather(cases)
+    script = (_PAGE / "page.js").read_text()
+    return environment.get_template("page.html").render(
+        verdict=verdict,
+        cases=cases,
+        labels=verdict.labels,
+        unfolded=len(cases)
+        if len(cases) <= _FEW
+        else sum(case.status != "PASS" or summary.troubled(case) for case in cases),
+        excerpt_of=lambda view, trial: found.get((id(view), trial.trial)),
+        summary=summary,
+        wording=wording,
+        count=count,
+        written=now()[:16].replace("T", " "),
+        version=__version__,
+        style=Markup((_PAGE / "page.css").read_text(encoding="utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _shown(value: object) -> object:
+    """Every value passes through here before it is escaped, so no template line can forget to."""
+    return wording.block(value, 8000) if type(value) is str else value
+
+
+def _coloured(patch: str) -> Markup:
+    lines = str(escape(patch.removesuffix("\n") + "\n"))
+    return Markup(_PATCH_LINES.sub(lambda run: f'<span class="{run.lastgroup}">{run[0]}</span>', lines))

@@ -1,0 +1,116 @@
+"""The report for scripts. That of one case has the original tool's fields at its top level."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+from dshreg.reports import summary
+from dshreg.results.codec import dump
+from dshreg.results.records import Manifest
+from dshreg.results.verdict import CaseVerdict, RunView, Verdict
+from dshreg.text import printable
+
+_BEYOND_ASCII = re.compile("[\x7f-\U0010ffff]+")
+_SURROGATES = re.compile("[\ud800-\udfff]+")
+
+
+def render(verdict: Verdict) -> str:
+    cases = [_case(case) for case in verdict.cases]
+    whole = {
+        "schema": 1,
+        "status": verdict.status,
+        "exit_code": verdict.exit_code,
+        "gate": verdict.gate,
+        "notes": verdict.notes,
+        "counts": Counter(case.status for case in verdict.cases),
+        "trials_run": verdict.executed,
+        "trials_reused": verdict.reused,
+        "cases": cases,
+    }
+    text = json.dumps(cases[0] | whole if len(cases) == 1 else whole, indent=2, ensure_ascii=False)
+    return (text if text.isascii() and "\x7f" not in text else _BEYOND_ASCII.sub(_escape, text)) + "\n"
+
+
+def _escape(match: re.Match[str]) -> str:
+    """ASCII survives any terminal. Strict parsers refuse a lone surrogate, so that is spelled out."""
+    return json.dumps(_SURROGATES.sub(lambda lone: printable(lone[0]), match[0]))[1:-1]
+
+
+def _case(case: CaseVerdict) -> dict[str, Any]:
+    baseline = case.runs[0].run
+    reused = sum(view.reused for view in case.runs)
+    return {
+        "schema": 1,
+        "case": case.case_id,
+        "status": case.status,
+        "exit_code": case.exit_code,
+        "baseline": baseline.label,
+        "case_definition": baseline.manifest.case_definition,
+        "comparison_warnings": case.notes,
+        "environment": [{"label": view.run.label, **_environment(view.run.manifest)} for view in case.runs],
+        "runs": [_run(view) for view in case.runs],
+        "failed_checks": [failed for view in case.runs for failed in _failed_checks(view)],
+        "comparisons": dump(case.comparisons),
+        "warnings": case.warnings,
+        "trials_run": sum(len(view.run.trials) for view in case.runs) - reused,
+        "trials_reused": reused,
+        "cause": dump(case.cause),
+    }
+
+
+def _environment(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "adapter": manifest.adapter,
+        "profile": manifest.profile,
+        "commit": manifest.repository.commit,
+        "runtime": manifest.runtime,
+        "components": manifest.components,
+        "runner": manifest.case_definition.get("runner", {}),
+        "settings": manifest.settings,
+    }
+
+
+def _run(view: RunView) -> dict[str, Any]:
+    trials = view.run.trials
+    task, contract = summary.roles([view])
+    return {
+        "label": view.run.label,
+        "passed": view.outcome == "pass",
+        "outcome": view.outcome,
+        "passed_trials": view.tally.passed,
+        "error_trials": view.errors,
+        "reused_trials": view.reused,
+        "total_trials": len(trials),
+        "pass_rate": view.tally.passed / view.tally.total if view.passes else None,
+        "interval": view.interval,
+        "task_success": task and {"trials": task.passed, "of": task.total},
+        "contract_violations": contract
+        and {"trials": contract.total - contract.passed, "of": contract.total},
+        "errors": [
+            {"trial": t.trial, "message": summary.error_of(t)} for t in trials if t.verdict == "error"
+        ],
+        "models": summary.models(trials),
+        "usage": dump(summary.usage(trials)),
+        "tool_calls": sum(len(trial.tool_calls) for trial in trials) or None,
+        "agent_ms": sum(trial.executor.duration_ms for trial in trials),
+        "oldest_trial_at": min((trial.started_at for trial in trials if trial.started_at), default=None),
+        "sample": view.run.sample,
+        "run_file": str(view.file),
+    }
+
+
+def _failed_checks(view: RunView) -> list[dict[str, Any]]:
+    return [
+        {
+            "label": view.run.label,
+            "trial": trial.trial,
+            "check": check.id,
+            "type": check.type,
+            "role": check.role,
+            "message": check.message,
+        }
+        for trial in view.run.trials
+        if trial.verdict == "fail"
+        for check in trial.failed_checks
+    ]

@@ -1,0 +1,91 @@
+"""JUnit XML: a test suite for each case, a test for each label. It is red exactly when the gate is."""
+
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from dshreg.errors import FAILED, PASSED
+from dshreg.reports import summary, wording
+from dshreg.reports.wording import line
+from dshreg.results.verdict import CaseVerdict, Comparison, RunView, Verdict
+
+
+def render(verdict: Verdict) -> str:
+    work = wording.work(verdict.executed, verdict.reused)
+    root = Element("testsuites", name=f"dshreg: {verdict.status}; {work}")
+    root.extend([_case(case) for case in verdict.cases])
+    if verdict.gate == "significant":
+        root.append(_whole_suite(verdict))
+    for element in (root, *root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(attribute, str(len(list(element.iter(tag)))))
+        element.set("time", f"{sum(float(test.get('time', 0)) for test in element.iter('testcase')):.3f}")
+    indent(root)
+    # Character references keep the file right whatever the encoding of the stream it is printed to.
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root).decode()}\n'
+
+
+def _case(case: CaseVerdict) -> Element:
+    name = line(case.case_id)
+    suite = Element("testsuite", name=name, skipped="0")
+    SubElement(SubElement(suite, "properties"), "property", name="status", value=case.status)
+    for view, comparison in summary.compared(case):
+        seconds = sum(trial.duration_ms for trial in view.run.trials) / 1000
+        test = SubElement(suite, "testcase", classname=name, name=line(view.run.label), time=f"{seconds:.3f}")
+        story = _text(_story(case, view, comparison))
+        if tag := _blame(case, view, comparison):
+            message = "; ".join([f"{case.status}: {wording.result(view, comparison)}", *_failures(view)])
+            SubElement(test, tag, type=case.status, message=line(message, 1000)).text = story
+        else:
+            SubElement(test, "system-out").text = story
+    return suite
+
+
+def _blame(case: CaseVerdict, view: RunView, comparison: Comparison | None) -> str | None:
+    """The element that marks a run, if the run is why its case does not pass the gate."""
+    if case.exit_code == PASSED:
+        return None
+    look = comparison.look if comparison else None
+    if case.exit_code != FAILED:
+        return "error" if view.errors or (look and look.wanted) else None
+    if case.status == "REGRESSION":
+        guilty = comparison is not None and (look or comparison).regression
+    else:
+        guilty = view.outcome == "fail" and (comparison is not None or case.status == "FAIL")
+    return "failure" if guilty else None
+
+
+def _story(case: CaseVerdict, view: RunView, comparison: Comparison | None) -> Iterable[str]:
+    yield ", ".join(filter(None, (case.status, wording.standing(case))))
+    yield f"{view.run.label}: {wording.result(view, comparison)}"
+    if comparison:
+        yield f"against {case.runs[0].run.label}: {wording.result(case.runs[0], None)}"
+    yield from _failures(view)
+    yield wording.work(len(view.run.trials) - view.reused, view.reused)
+    facts = wording.label_facts([view])
+    yield from (f"{name}: {value}" for name, value in facts.items() if name not in ("Passed", "Reused"))
+    for found in comparison.differences if comparison else ():
+        yield f"{found.name}: {wording.setting(found.baseline)} -> {wording.setting(found.candidate)}"
+    yield from (f"note: {note}" for note in (*case.notes, *case.warnings))
+    if case.cause and comparison:
+        yield f"cause ({case.cause.status}): {wording.culprits(case.cause)}"
+    yield f"logs: {wording.path(view.file.parent)}"
+
+
+def _failures(view: RunView) -> list[str]:
+    return [f"{wording.failure(found, view)}: {found.messages[0]}" for found in summary.failures(view)]
+
+
+def _whole_suite(verdict: Verdict) -> Element:
+    """A label can be significantly worse over all cases together, though in none of them alone."""
+    suite = Element("testsuite", name="(all cases)", skipped="0")
+    test = SubElement(suite, "testcase", classname="(all cases)", name="gate", time="0")
+    story = _text([wording.gate(verdict), *verdict.notes])
+    if verdict.exit_code == FAILED and all(case.exit_code != FAILED for case in verdict.cases):
+        SubElement(test, "failure", type=verdict.status, message=line(verdict.notes[0])).text = story
+    else:
+        SubElement(test, "system-out").text = story
+    return suite
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join(line(text, 2000) for text in lines)

@@ -1,0 +1,171 @@
+"""The report for a pull request: what broke comes first, and the whole fits in a GitHub comment."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from tabulate import tabulate
+
+from dshreg.reports import summary, wording
+from dshreg.results.verdict import CaseVerdict, Comparison, RunView, Verdict
+from dshreg.text import count
+
+# GitHub takes 65,536 characters. We count bytes, which are never fewer, and leave room for the frame.
+ROOM = 60_000
+_MOST_ROWS = 300
+_MOST_FAILURES = 8
+# Words that Markdown would read as markup, or GitHub as a link, a mention, an emoji or mathematics.
+_MARKUP = re.compile(r"[\\`*_\[\]<>&~@#|]|\$(?![\d.]+$)|://|www\.|:\S+:|^[-+=]+$|^\d+\.$")
+_LIST_MARKER = re.compile(r"^(\d+)\)")
+
+
+def render(verdict: Verdict) -> str:
+    cases = summary.worst_first(verdict)
+    regressed = [case for case in cases if case.status == "REGRESSION"]
+    others = [case for case in cases if case.status != "REGRESSION" and summary.troubled(case)]
+    runs = [(case, *pair) for case in cases for pair in summary.compared(case)]
+    labels = summary.by_label(cases) if len(cases) > 1 else {}
+    differences = summary.differences(verdict)
+    remarks = summary.remarks(verdict)
+    causes = [case for case in cases if case.cause]
+    # The title, the items, how many there are and of what, and the share of the room still left.
+    sections = (
+        ("", (f"- {_prose(note)}" for note in verdict.notes), len(verdict.notes), "note", 0.05),
+        ("Regressions", map(_trouble, regressed), len(regressed), "regression", 0.5),
+        ("Causes", map(_cause, causes), len(causes), "cause", 0.25),
+        ("Other failures", map(_trouble, others), len(others), "case", 0.3),
+        ("What differs", _differences(verdict), len(differences), "difference", 0.2),
+        ("Notes", _remarks(verdict, remarks), len(remarks), "note", 0.2),
+        ("Labels", _table(_label_row(*item) for item in labels.items()), len(labels), "label", 0.3),
+        ("Runs", _table(_run_row(*run) for run in runs), len(runs), "run", 1),
+    )
+    parts = [_head(verdict)]
+    for title, items, number, noun, share in sections:
+        if number:
+            room = share * (ROOM - sum(map(_size, parts)))
+            parts += [f"## {title}"] if title else []
+            parts.append(_fit(items, number, noun, room))
+    return "\n\n".join([*parts, _foot(verdict)]) + "\n"
+
+
+def _size(text: str) -> int:
+    return len(text.encode()) + 1
+
+
+def _fit(items: Iterable[str], number: int, noun: str, room: float) -> str:
+    """As many whole items as there is room for, and a word on the rest."""
+    kept: list[str] = []
+    for item in items:
+        if (room := room - _size(item)) < 0:
+            break
+        kept.append(item)
+    if len(kept) < number:
+        left = count(number - len(kept), f"more {noun}")
+        kept.append(f"\n*{left} left out to fit GitHub's size limit; the HTML and JSON reports have all.*")
+    return "\n".join(kept)
+
+
+def _head(verdict: Verdict) -> str:
+    subject = _prose(verdict.cases[0].case_id) if len(verdict.cases) == 1 else wording.outline(verdict)
+    return (
+        f"# {verdict.status}: {subject}\n\n"
+        f"{wording.gate(verdict)}. {wording.work(verdict.executed, verdict.reused)}."
+    )
+
+
+def _foot(verdict: Verdict) -> str:
+    folders = [os.path.abspath(view.file.parent) for case in verdict.cases for view in case.runs]
+    where = _code(wording.path(Path(os.path.commonpath(folders))))
+    return f"{wording.LEGEND} Each trial's logs and patch are beside its `run.json`, under {where}."
+
+
+def _trouble(case: CaseVerdict) -> str:
+    title = f" ({_prose(case.title)})" if case.title else ""
+    status = ", ".join(filter(None, (case.status, wording.standing(case))))
+    lines = [f"- {_code(case.case_id)}{title}: **{status}**"]
+    for view, comparison in summary.compared(case):
+        lines.append(f"  - {_code(view.run.label)}: {wording.result(view, comparison)}")
+        lines += (f"    - {text}" for text in _failures(view))
+    return "\n".join(lines)
+
+
+def _failures(view: RunView) -> Iterator[str]:
+    failures = summary.failures(view)
+    for found in failures[:_MOST_FAILURES]:
+        yield f"{_prose(wording.failure(found, view))}: {_code(found.messages[0])}"
+    if len(failures) > _MOST_FAILURES:
+        yield f"and {count(len(failures) - _MOST_FAILURES, 'more check')}"
+    if failures:
+        yield f"logs and patch: {_code(wording.path(view.trial_file(failures[0].trials[0], '')))}"
+
+
+def _cause(case: CaseVerdict) -> str:
+    assert case.cause
+    found = f"{_code(case.case_id)}, {_prose(case.cause.status)}: {_prose(wording.culprits(case.cause))}"
+    said = (case.cause.explanation, case.cause.scope_note, *case.cause.warnings)
+    return "\n".join([f"- {found}", *(f"  - {_prose(text, 1500)}" for text in said if text)])
+
+
+def _differences(verdict: Verdict) -> Iterator[str]:
+    return _table(
+        {
+            "Label": _prose(candidate, 80),
+            "Setting": _prose(found.name, 120),
+            "Baseline": _code(wording.setting(found.baseline), 120),
+            "Candidate": _code(wording.setting(found.candidate), 120),
+            "In": _prose(wording.scope(cases, verdict), 120) if len(verdict.cases) > 1 else "",
+        }
+        for (_, candidate, found), cases in summary.differences(verdict).items()
+    )
+
+
+def _remarks(verdict: Verdict, remarks: dict[str, list[str]]) -> Iterator[str]:
+    for remark, cases in remarks.items():
+        where = f" ({_prose(wording.scope(cases, verdict))})" if len(verdict.cases) > 1 else ""
+        yield f"- {_prose(remark, 600)}{where}"
+
+
+def _label_row(label: str, views: Sequence[RunView]) -> dict[str, str]:
+    return {"Label": _prose(label, 80), **_cells(wording.label_facts(views))}
+
+
+def _run_row(case: CaseVerdict, view: RunView, comparison: Comparison | None) -> dict[str, str]:
+    names = {"Case": _prose(case.case_id, 80), "Status": case.status}
+    return {
+        **(dict.fromkeys(names, "") if comparison else names),
+        "Label": _prose(view.run.label, 80),
+        **_cells(wording.run_facts(view, comparison)),
+    }
+
+
+def _cells(facts: dict[str, str]) -> dict[str, str]:
+    """Every column, in order. Of the figures, only the model's name is somebody else's text."""
+    return dict.fromkeys(wording.COLUMNS, "") | facts | {"Model": _prose(facts.get("Model", ""), 80)}
+
+
+def _table(every_row: Iterable[dict[str, str]]) -> Iterator[str]:
+    """One item for each row; the first carries the header. Empty columns are left out."""
+    rows = list(islice(every_row, _MOST_ROWS))
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    cells = [[row[column].replace("|", "\\|") for column in columns] for row in rows]
+    lines = tabulate(cells, columns, tablefmt="github", disable_numparse=True).split("\n")
+    yield "\n".join(lines[:3])
+    yield from lines[3:]
+
+
+def _code(text: str, most: int = 300) -> str:
+    return _span(wording.line(text, most).strip() or "(empty)")
+
+
+def _span(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    pad = " " if len(fence) > 1 else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def _prose(text: str, most: int = 300) -> str:
+    """Plain words stay plain, and the others become code: a backslash would not stop a mention or a link."""
+    words = wording.line(text, most).split()
+    return _LIST_MARKER.sub(r"\1\\)", " ".join(_span(w) if _MARKUP.search(w) else w for w in words))

@@ -1,0 +1,113 @@
+"""A verdict, folded: what repeats over trials or cases is counted once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+
+from dshreg.adapters.base import Usage
+from dshreg.errors import PASSED
+from dshreg.results.comparable import Difference
+from dshreg.results.records import Trial
+from dshreg.results.stats import Tally
+from dshreg.results.verdict import WORST_FIRST, CaseVerdict, Comparison, RunView, Verdict
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One check, and the trials of a run that failed it. Without a check: the trials that erred."""
+
+    check: str | None
+    messages: tuple[str, ...]
+    trials: tuple[int, ...]
+
+
+def worst_first(verdict: Verdict) -> list[CaseVerdict]:
+    return sorted(verdict.cases, key=lambda case: (case.exit_code == PASSED, WORST_FIRST.index(case.status)))
+
+
+def troubled(case: CaseVerdict) -> bool:
+    return case.exit_code != PASSED or case.status not in ("PASS", "IMPROVEMENT")
+
+
+def compared(case: CaseVerdict) -> list[tuple[RunView, Comparison | None]]:
+    """Each run with its comparison. The baseline has none."""
+    return list(zip(case.runs, (None, *case.comparisons), strict=True))
+
+
+def by_label(cases: Iterable[CaseVerdict]) -> dict[str, list[RunView]]:
+    views: dict[str, list[RunView]] = {}
+    for case in cases:
+        for view in case.runs:
+            views.setdefault(view.run.label, []).append(view)
+    return views
+
+
+def error_of(trial: Trial) -> str:
+    return trial.error or next((check.message for check in trial.checks if check.error), "cancelled")
+
+
+def failures(view: RunView) -> list[Failure]:
+    found: dict[str | None, dict[int, str]] = {}
+    for trial in view.run.trials:
+        if trial.verdict == "error":
+            found.setdefault(None, {})[trial.trial] = error_of(trial)
+        else:
+            for check in trial.failed_checks:
+                found.setdefault(check.id, {})[trial.trial] = check.message
+    return [Failure(check, tuple(dict.fromkeys(said.values())), tuple(said)) for check, said in found.items()]
+
+
+def leading_failure(case: CaseVerdict) -> list[tuple[RunView, Failure]]:
+    """The commonest failure of the run that is most to blame; nothing for a case that passed."""
+    if not troubled(case):
+        return []
+    view, _ = max(
+        compared(case), key=lambda run: (bool(run[1] and run[1].regression), run[0].errors, bool(run[1]))
+    )
+    return [(view, found) for found in sorted(failures(view), key=lambda found: -len(found.trials))[:1]]
+
+
+def differences(verdict: Verdict) -> dict[tuple[str, str, Difference], list[str]]:
+    """(baseline, candidate, difference) -> the cases in which it is found."""
+    found: dict[tuple[str, str, Difference], list[str]] = {}
+    for case in verdict.cases:
+        for comparison in case.comparisons:
+            for difference in comparison.differences:
+                key = (case.runs[0].run.label, comparison.label, difference)
+                found.setdefault(key, []).append(case.case_id)
+    return found
+
+
+def remarks(verdict: Verdict) -> dict[str, list[str]]:
+    """Each note or warning -> the cases that have it."""
+    found: dict[str, list[str]] = {}
+    for case in worst_first(verdict):
+        for remark in dict.fromkeys((*case.notes, *case.warnings)):
+            found.setdefault(remark, []).append(case.case_id)
+    return found
+
+
+def total(tallies: Iterable[Tally | None]) -> Tally | None:
+    known = [tally for tally in tallies if tally]
+    return Tally(sum(t.passed for t in known), sum(t.total for t in known)) if known else None
+
+
+def roles(views: Sequence[RunView]) -> tuple[Tally | None, Tally | None]:
+    """The trials that did the task, and those that kept the contract. Both None without a task check."""
+    task = total(view.by_role("task") for view in views)
+    return task, task and total(view.by_role("contract") for view in views)
+
+
+def usage(trials: Sequence[Trial]) -> Usage | None:
+    """The sum of what was reported. A figure that no trial reported stays None."""
+    reports = [trial.usage for trial in trials if trial.usage]
+    if not reports:
+        return None
+    figures = {
+        field.name: [value for report in reports if (value := getattr(report, field.name)) is not None]
+        for field in fields(Usage)
+    }
+    return Usage(**{name: sum(values) for name, values in figures.items() if values})
+
+
+def models(trials: Sequence[Trial]) -> list[str]:
+    return list(dict.fromkeys(trial.model for trial in trials if trial.model))

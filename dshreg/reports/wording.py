@@ -1,0 +1,202 @@
+"""The phrases that the formats share. They are plain text: each format escapes them in its own way."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from dshreg import console
+from dshreg.errors import FAILED, NO_VERDICT, PASSED
+from dshreg.reports import summary
+from dshreg.results.records import Cause, Trial, seconds_since
+from dshreg.results.stats import Tally
+from dshreg.results.verdict import WORST_FIRST, CaseVerdict, Comparison, RunView, Verdict
+from dshreg.text import age, count, one_line, printable, some
+
+_DID = {
+    "REGRESSION": "regressed",
+    "ERROR": "met errors",
+    "FAIL": "failed",
+    "MIXED": "had mixed results",
+    "IMPROVEMENT": "improved",
+    "PASS": "passed",
+}
+_GATE = {PASSED: "passes", FAILED: "fails", NO_VERDICT: "has no verdict"}
+_USAGE = (
+    ("Tokens in", "input_tokens", "{:,}"),
+    ("Tokens cached", "cached_tokens", "{:,}"),
+    ("Tokens out", "output_tokens", "{:,}"),
+    ("Cost", "cost_usd", "${:.4f}"),
+)
+COLUMNS = (
+    "Passed",
+    "95% interval",
+    "p",
+    "Task success",
+    "Contract violations",
+    "Errors",
+    "Reused",
+    "Model",
+    *(name for name, _, _ in _USAGE),
+    "Tool calls",
+    "Agent time",
+    "Age",
+)
+LEGEND = (
+    "Intervals are Wilson's. p is from a one-sided exact test that the label passes less often than the"
+    " baseline. Trials that erred count in no rate. Usage is summed over trials, reused ones too."
+)
+
+
+def block(text: str, most: int) -> str:
+    """Users' text, fit to be escaped. Secrets go first: once cut or escaped, they could not be found."""
+    text = console.redactor().text(text)
+    return printable(text if len(text) <= most else text[:most] + "…")
+
+
+def line(text: str, most: int = 300) -> str:
+    return one_line(block(text, most))
+
+
+def path(file: Path) -> str:
+    return os.path.relpath(file)
+
+
+def outline(verdict: Verdict) -> str:
+    """`2 cases regressed, 1 failed, 27 passed`"""
+    counts = Counter(case.status for case in verdict.cases)
+    first, *rest = (status for status in WORST_FIRST if counts[status])
+    others = (f"{counts[status]} {_DID[status]}" for status in rest)
+    return ", ".join([f"{count(counts[first], 'case')} {_DID[first]}", *others])
+
+
+def gate(verdict: Verdict) -> str:
+    return f"The gate '{verdict.gate}' {_GATE[verdict.exit_code]} (exit {verdict.exit_code})"
+
+
+def work(executed: int, reused: int) -> str:
+    return f"{count(executed, 'trial')} run, {reused} reused"
+
+
+def standing(case: CaseVerdict) -> str:
+    """What a case does to the gate, where its status would suggest something else."""
+    if summary.troubled(case) and case.exit_code == PASSED:
+        return "does not fail the gate"
+    return "leaves the gate open" if case.exit_code == NO_VERDICT and case.status != "ERROR" else ""
+
+
+def ratio(tally: Tally) -> str:
+    return f"{tally.passed}/{tally.total}"
+
+
+def interval(view: RunView) -> str:
+    return "{:.0%}–{:.0%}".format(*view.interval) if view.passes else ""
+
+
+def p_value(comparison: Comparison) -> str:
+    if look := comparison.look:
+        return f"{look.p:.2g} (the gate needs {look.threshold:.2g})"
+    return f"{comparison.p:.2g}"
+
+
+def result(view: RunView, comparison: Comparison | None) -> str:
+    """`0/3 passed (95% interval 0%–56%), p = 0.016`"""
+    if not view.passes:
+        return f"no evidence: {count(view.errors, 'trial')} erred"
+    errors = f", {view.errors} erred" if view.errors else ""
+    test = f", p = {p_value(comparison)}" if comparison else ""
+    return f"{ratio(view.tally)} passed (95% interval {interval(view)}){errors}{test}"
+
+
+def failure(found: summary.Failure, view: RunView) -> str:
+    """What happened to a check, in how many trials."""
+    trials = f"{len(found.trials)} of {count(len(view.run.trials), 'trial')}"
+    ways = f" (the first of {len(found.messages)} messages)" if len(found.messages) > 1 else ""
+    return (f"{trials} erred" if found.check is None else f"{found.check} failed in {trials}") + ways
+
+
+def scope(case_ids: Sequence[str], verdict: Verdict) -> str:
+    return "every case" if len(case_ids) == len(verdict.cases) else some(case_ids, 3)
+
+
+def setting(value: str | None) -> str:
+    return "(not set)" if value is None else value or "(empty)"
+
+
+def culprits(cause: Cause) -> str:
+    return " + ".join(cause.components.get(name) or name for name in cause.minimal_set) or "(none)"
+
+
+def trial_facts(trials: Sequence[Trial]) -> dict[str, str]:
+    """Figures by column. What was not reported is left out."""
+    facts = {"Model": ", ".join(summary.models(trials))}
+    if used := summary.usage(trials):
+        for column, field, form in _USAGE:
+            if reported := sum(getattr(trial.usage, field, None) is not None for trial in trials):
+                part = f" ({reported} of {len(trials)} trials)" if reported < len(trials) else ""
+                facts[column] = form.format(getattr(used, field)) + part
+    if calls := sum(len(trial.tool_calls) for trial in trials):
+        facts["Tool calls"] = f"{calls:,}"
+    if milliseconds := sum(trial.executor.duration_ms for trial in trials):
+        facts["Agent time"] = _duration(milliseconds / 1000)
+    facts["Age"] = _ages(trials)
+    return {column: value for column, value in facts.items() if value}
+
+
+def label_facts(views: Sequence[RunView]) -> dict[str, str]:
+    """The figures of several runs together. Cases differ in difficulty, so their sum gets no interval."""
+    trials = [trial for view in views for trial in view.run.trials]
+    facts = {"Passed": ratio(summary.total(view.tally for view in views) or Tally(0, 0))}
+    task, contract = summary.roles(views)
+    if task:
+        facts["Task success"] = ratio(task)
+    if contract:
+        facts["Contract violations"] = f"{contract.total - contract.passed}/{contract.total}"
+    if errors := sum(view.errors for view in views):
+        facts["Errors"] = str(errors)
+    if reused := sum(view.reused for view in views):
+        facts["Reused"] = str(reused)
+    return facts | trial_facts(trials)
+
+
+def run_facts(view: RunView, comparison: Comparison | None) -> dict[str, str]:
+    test = {"p": p_value(comparison)} if comparison else {}
+    return {"95% interval": interval(view), **test, **label_facts([view])}
+
+
+def case_facts(case: CaseVerdict) -> list[dict[str, str]]:
+    return [run_facts(view, comparison) for view, comparison in summary.compared(case)]
+
+
+def trial_result(trial: Trial) -> str:
+    if trial.verdict == "fail":
+        return f"Trial {trial.trial} failed {some([check.id for check in trial.failed_checks], 5)}"
+    return f"Trial {trial.trial} {'passed' if trial.verdict == 'pass' else 'erred'}"
+
+
+def trial_line(trial: Trial) -> str:
+    facts = [f"{column.lower()} {value}" for column, value in trial_facts([trial]).items()]
+    return " · ".join([*facts, "reused"] if trial.reused else facts)
+
+
+def changes(trial: Trial) -> str:
+    changed = [f"{' → '.join(change.paths)} ({change.status})" for change in trial.changed_paths[:20]]
+    more = len(trial.changed_paths) - len(changed)
+    return some(changed, 20) + (f" and {more} more" if more else "") or "No file changed."
+
+
+def columns(rows: Sequence[dict[str, str]]) -> list[str]:
+    return [column for column in COLUMNS if any(row.get(column) for row in rows)]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _ages(trials: Sequence[Trial]) -> str:
+    starts = [trial.started_at for trial in trials if trial.started_at]
+    ends = dict.fromkeys((max(starts), min(starts))) if starts else {}
+    ages = (age(seconds) for moment in ends if (seconds := seconds_since(moment)) is not None)
+    return " to ".join(dict.fromkeys(ages))
