@@ -56,6 +56,14 @@ class Dsh:
         self.write(f"profiles/{name}/package.json", json.dumps(manifest))
         return self.write(f"profiles/{name}/cordis.patch.yml", list(rows)).parent
 
+    def env_on_path(self):
+        """`env`, with a PATH on which this version is the command `dsh`."""
+        folder = self.home.with_name("dsh-bin")
+        folder.mkdir(exist_ok=True)
+        (folder / "dsh").unlink(missing_ok=True)
+        (folder / "dsh").symlink_to(self.command)
+        return self.env | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+
     def run(self, *args, cwd=None, env=None):
         return subprocess.run(
             [self.command, *map(str, args)],

@@ -132,7 +132,7 @@ def test_a_run_that_was_not_the_one_asked_for_is_a_fault(env, tmp_path, args, pr
 def test_the_fingerprint_follows_configuration_and_nothing_else(env, home, model, tmp_path):
     (home / "hook.sh").write_text("true")
     (home / "style.md").write_text("Brief.")
-    (home / "CLAUDE.md").write_text("See @style.md")
+    (home / "CLAUDE.md").write_text("See @style.md, and never read .claude.json")
     hooks = {"Stop": [{"hooks": [{"type": "command", "command": f"sh {home}/hook.sh"}]}]}
     (home / "settings.json").write_text(json.dumps({"hooks": hooks, "env": {"DB_TOKEN": "a-first-token"}}))
     changes = Changes(CLAUDE, env)

@@ -93,7 +93,7 @@ def test_arguments_that_hold_the_prompt_are_the_whole_command_line(dsh, model, t
 
 
 def test_a_whole_command_line_with_no_place_for_a_patch_is_refused(dsh, tmp_path):
-    agent = agent_of(dsh, args=("headless", "{prompt}"), patches=(patch_in(tmp_path, []),))
+    agent = Agent(command="my-wrapper", args=("{prompt}",), patches=(patch_in(tmp_path, []),))
     with pytest.raises(DshregError, match="add `--profile"):
         fingerprint(agent, dsh.env)
 

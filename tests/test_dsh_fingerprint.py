@@ -60,6 +60,14 @@ def test_each_change_of_behaviour_is_named(dsh, tmp_path):
     assert changes() == {"$FEW"}
 
 
+@pytest.mark.parametrize(
+    "args", [("mine", "{prompt}"), ("--profile=mine", "{prompt}"), ("--profile", "mine")]
+)
+def test_a_profile_named_in_the_arguments_is_the_one_that_counts(dsh, args):
+    dsh.profile("mine", [off("tool-bash")])
+    assert fingerprint(Agent(args=args), dsh.env) == fingerprint(Agent(profile="mine"), dsh.env)
+
+
 def test_another_version_is_named(dsh):
     new, old = (fingerprint(Agent(command=need(name)), dsh.env).parts for name in ("dsh", RC8))
     assert new["DSH version"] != old["DSH version"]
@@ -68,8 +76,8 @@ def test_another_version_is_named(dsh):
 def test_the_code_of_a_patchs_plugin_counts_with_what_it_imports_and_reads(dsh, tmp_path):
     (tmp_path / "mine.mjs").write_text("import './helper.mjs'\nconst tone = process.env.TONE\n" + EMPTY)
     (tmp_path / "helper.mjs").write_text("import './mine.mjs'")
-    (tmp_path / "persona.md").write_text("Calm.")
-    config = {"persona": str(tmp_path / "persona.md"), "log": str(tmp_path / "mine.log")}
+    (tmp_path / "my persona.md").write_text("Calm.")
+    config = {"persona": str(tmp_path / "my persona.md"), "log": str(tmp_path / "mine.log")}
     patch = Patch(tmp_path / "label.yaml", json.dumps([inserts("./mine.mjs", config=config)]))
     changes = Changes(Agent(command=dsh.command, patches=(patch,)), dsh.env)
 
@@ -78,7 +86,7 @@ def test_the_code_of_a_patchs_plugin_counts_with_what_it_imports_and_reads(dsh, 
     assert changes() == set()
 
     (tmp_path / "helper.mjs").write_text("// edited")
-    (tmp_path / "persona.md").write_text("Bold.")
+    (tmp_path / "my persona.md").write_text("Bold.")
     assert changes(TONE="dry") == {"DSH plugin mine", ROWS, "$TONE"}
     assert tmp_path / "helper.mjs" in changes.last.watched and tmp_path not in changes.last.watched
 
@@ -141,12 +149,14 @@ def test_a_row_that_matches_nothing_is_refused_unless_it_serves_every_profile(ds
     ("profile", "patch", "message"),
     [
         ("absent", "[]", 'profile "absent" does not exist'),
+        ("uninstalled", "[]", 'cannot resolve profile bundle "mine"'),
         ("base-only", "[]", "cannot answer a task unattended"),
         ("headless", "- id: [", r"failed to parse overlay \S*/label\.yaml"),
         ("headless", json.dumps([inserts("./gone.mjs")]), r"'mine' names the plugin gone\.mjs"),
     ],
 )
 def test_a_configuration_that_cannot_run_is_refused(dsh, tmp_path, profile, patch, message):
+    dsh.profile("uninstalled", bundles=[*HEADLESS, "mine"])
     dsh.profile("base-only", bundles=HEADLESS[:1])
     agent = Agent(command=dsh.command, profile=profile, patches=(Patch(tmp_path / "label.yaml", patch),))
     with pytest.raises(DshregError, match=message):

@@ -42,6 +42,8 @@ def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
     if executable := locate(agent.command or DEFAULT_COMMAND, environ):
         survey.add("Claude Code version", version_of([executable], environ))
     settings = _settings(survey, home / "settings.json")
+    if isinstance(settings, dict):  # the files that permissions name are the user's work, not configuration
+        survey.add("Claude Code permissions", settings.pop("permissions", None))
     survey.settings("Claude Code settings", settings)
     survey.files("Claude Code managed settings", *_MANAGED)
     survey.settings("Claude Code instructions", survey.read(home / "CLAUDE.md"))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 from dshreg.adapters.base import Account, Agent, Exit, Launch, Setting, fill
 from dshreg.adapters.dsh_command import DEFAULT_PROFILE, CommandLine, compose, home_of, since, write_patches
@@ -24,25 +25,17 @@ def launch(agent: Agent, setting: Setting) -> Launch:
     version = dsh_version(agent, line, setting.environ)
     _check_workspace_patches(agent, line, setting)
 
-    # A TMPDIR of our own would be simpler, but DSH's sandbox hides it from the agent's shell.
-    rows: list[object] = [
-        {
-            "id": "session-persistence-jsonl",
-            "config": {"root": str(setting.scratch / "sessions"), "compression": "none"},
-        },
-        {"id": "spill-local", "config": {"root": str(setting.scratch / "spill")}},
-    ]
+    rows = _into_scratch(setting.scratch)
     task: tuple[str, ...] = ()
-    stdin = None
-    if line.whole:
-        pass
-    elif since(version, 0, 2):
-        stdin = setting.prompt_file
-    elif "\0" in setting.prompt or len(setting.prompt.encode(errors="replace")) > _LONGEST_ARGUMENT:
-        rows.append({"id": "headless-runner", "config": {"task": setting.prompt}})
-        task = ("--", "--", "The task is in a patch.")
-    else:
-        task, stdin = ("--", "--", setting.prompt), setting.prompt_file  # one `--` for DSH, one for its app
+    if not line.whole and not since(version, 0, 2):  # later versions read the task from stdin
+        fits = "\0" not in setting.prompt and setting.prompt_file.stat().st_size < _LONGEST_ARGUMENT
+        task = (
+            "--",
+            "--",
+            setting.prompt if fits else "See the patch.",
+        )  # a `--` for DSH, and one for its app
+        if not fits:
+            rows.append({"id": "headless-runner", "config": {"task": setting.prompt}})
 
     patches = list(write_patches(agent.patches, setting.scratch))
     if version or not line.whole:
@@ -50,14 +43,25 @@ def launch(agent: Agent, setting: Setting) -> Launch:
         ours.write_text(json.dumps(rows), encoding="ascii")
         patches.append(str(ours))
     line = replace(line, launcher=fill(line.launcher, agent, setting))
-    return Launch((line.command, *line.start(patches), *fill(line.rest, agent, setting), *task), env, stdin)
+    argv = (line.command, *line.start(patches), *fill(line.rest, agent, setting), *task)
+    return Launch(argv, env, None if line.whole else setting.prompt_file)
+
+
+def _into_scratch(scratch: Path) -> list[object]:
+    """Rows that move the log and spill files. A TMPDIR there would be hidden from the sandboxed shell."""
+    log = {"root": str(scratch / "sessions"), "compression": "none"}
+    return [
+        {"id": "session-persistence-jsonl", "config": log},
+        {"id": "spill-local", "config": {"root": str(scratch / "spill")}},
+    ]
 
 
 def _check_workspace_patches(agent: Agent, line: CommandLine, setting: Setting) -> None:
     """When DSH or a patch is a file of the workspace, the fingerprint could not look for mistyped ids."""
     named = [setting.cwd / path for path in fill(tuple(line.patches), agent, setting)]
-    checked = locate(line.command, setting.environ) and list(map(str, named)) == line.patches
-    executable = locate(line.command, setting.environ) or str(setting.cwd / line.command)
+    outside = locate(line.command, setting.environ)
+    checked = outside and list(map(str, named)) == line.patches
+    executable = outside or str(setting.cwd / line.command)
     if not checked and line.profile and (named or agent.patches):
         patches = write_patches(agent.patches, setting.scratch) | {str(path): path for path in named}
         if problem := compose(executable, line, patches, setting.environ).problem:

@@ -15,6 +15,10 @@ from dshreg.errors import DshregError
 
 DEFAULT_PROFILE = "headless"
 _COMPLAINT = re.compile(r"^(?:Error: )?dsh: (?!\[|warning:)(.*)", re.MULTILINE)
+_LEFT_OUT = re.compile(
+    r"^dsh: ((?:skipping profile bundle|disabling profile plugin|warning: \d+ \w+ did not activate\n).*)",
+    re.MULTILINE,
+)
 _SKIPPED_ROW = re.compile(r"^dsh: \[(.*?)\] (patch.*)", re.MULTILINE)
 
 
@@ -33,10 +37,13 @@ class CommandLine:
     def of(cls, agent: Agent) -> "CommandLine":
         command, whole = agent.command or "dsh", holds_prompt(agent.args)
         profile = agent.profile or DEFAULT_PROFILE
-        for index, arg in enumerate(agent.args):
-            words = (*arg.split("=", 1), *agent.args[index + 1 :])
-            if words[0] == "--profile" and len(words) > 1:
-                before, named = agent.args[:index], words[1].replace("{profile}", profile)
+        args = agent.args
+        if whole and Path(command).name == "dsh" and re.fullmatch(r"\w[\w.-]*|\{profile\}", args[0]):
+            args = ("--profile", *args)  # `dsh NAME` is short for this
+        for index, arg in enumerate(args):
+            words = (*arg.split("=", 1), *args[index + 1 :])
+            if words[0] == "--profile" and len(words) > 1 and not holds_prompt(args[:index]):
+                before, named = args[:index], words[1].replace("{profile}", profile)
                 if whole:
                     return cls(command, before, named, words[2:], whole)
                 return cls(command, (), named, before + words[2:], whole)
@@ -74,6 +81,11 @@ def since(version: str | None, *release: int) -> bool:
 def complaint(stderr: str) -> str | None:
     """DSH's own words for why it stopped, out of the stack trace that Node puts around them."""
     return found[1] if (found := _COMPLAINT.search(stderr)) else None
+
+
+def left_out(stderr: str) -> str | None:
+    """DSH's words for a bundle or plugin without which it went on."""
+    return found[1].replace("\n", ": ") if (found := _LEFT_OUT.search(stderr)) else None
 
 
 def write_patches(patches: Sequence[Patch], folder: Path) -> dict[str, Path]:
@@ -164,7 +176,7 @@ def compose(
     stderr = answer.stderr
     for copy, path in patches.items():
         stderr = stderr.replace(copy, str(path))
-    problem = complaint(stderr) if answer.returncode else None
+    problem = complaint(stderr) if answer.returncode else left_out(stderr)
     problem = problem and f"DSH cannot load the profile '{line.profile}': {problem}"
     own = {str(home_of(environ) / f"profiles/{line.profile}/cordis.patch.yml"), *map(str, patches.values())}
     warnings = []

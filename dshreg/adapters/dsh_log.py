@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dshreg.adapters.base import Account, Exit, Fault, FaultKind, Usage
-from dshreg.adapters.dsh_command import complaint
+from dshreg.adapters.dsh_command import complaint, left_out
 from dshreg.adapters.dsh_fingerprint import NO_SANDBOX
 from dshreg.adapters.events import Calls, Event, at, events_in, kind_of_status, total
 from dshreg.files import tail
@@ -19,7 +19,6 @@ _KINDS: dict[FaultKind, str] = {
     "other": "PI_AI_ERROR",
 }
 _LAST_WORDS = re.compile(r"^dsh: ([A-Z][A-Z0-9_]+): (.*)", re.MULTILINE)
-_INACTIVE = re.compile(r"^dsh: warning: (\d+ entr(?:y|ies) did not activate)\n(.*)", re.MULTILINE)
 _CRASH = re.compile(r"^Node\.js v\d|^error: (unknown option|option|a task|--)", re.MULTILINE)
 
 
@@ -101,8 +100,8 @@ def _coded(error: object) -> Fault | None:
 def _fault(sessions: _Sessions, end: Exit) -> Fault | None:
     with end.stderr.open("rb") as file:
         head = file.read(1 << 16).decode(errors="replace")
-    if inactive := _INACTIVE.search(head):
-        return Fault("configuration", f"DSH ran without a plugin, as {inactive[1]}: {inactive[2]}")
+    if words := left_out(head):
+        return Fault("configuration", f"DSH ran without a plugin ({words})")
     if sessions.fault or end.timed_out:
         return sessions.fault or sessions.retried
     if sessions.began:

@@ -22,7 +22,11 @@ _CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 # Code and prose only: a log or a database that a setting names changes with every run.
-_NAMED_FILE = re.compile(r"(?:\$\{?\w+\}?)?[\w.~/+@-]+\.(?:[cm]?[jt]s|py|sh|rb|md|txt|json|ya?ml|toml)\b")
+_SOURCE = r"\.(?:[cm]?[jt]s|py|sh|rb|md|txt|json|ya?ml|toml)\b"
+_NAMED_FILE = re.compile(rf"(?<![\w.~/+@-])(?:\$\{{?\w+\}}?)?[\w.~/+@-]+{_SOURCE}")
+_WHOLE_PATH = re.compile(rf"\A/.*{_SOURCE}\Z")  # which may hold spaces
+_AGENTS_STATE = re.compile(r"\.claude\.json|auth\.json|.*credentials.*")
+_NOT_SOURCE = re.compile(r"\..*|node_modules|__pycache__|.*\.log")
 _ASSIGNMENT = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=\s*(.*?)\s*$", re.MULTILINE)
 
 
@@ -92,12 +96,12 @@ def version_of(program: Iterable[str], environ: Mapping[str, str]) -> str | None
 
 
 def source_files(path: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The file itself, or the files that people wrote in a folder: no hidden ones, packages or bytecode."""
+    """The file itself, or the files that people wrote in a folder: no hidden ones, packages or logs."""
     if path.is_file():
         yield path
     elif path.is_dir() and (real := path.resolve()) not in _above:
         for child in sorted(path.iterdir()):
-            if not child.name.startswith(".") and child.name not in ("node_modules", "__pycache__"):
+            if not _NOT_SOURCE.fullmatch(child.name):
                 yield from source_files(child, (*_above, real))
 
 
@@ -165,14 +169,14 @@ class Survey:
         if _CREDENTIAL.search(name) or (name.isupper() and secret_name(name)):
             console.hide({"SECRET": value.removeprefix("Bearer ")})
             return "a credential"
-        text = _NAMED_FILE.sub(self._content_of, value)
+        text = _NAMED_FILE.sub(self._content_of, _WHOLE_PATH.sub(self._content_of, value))
         return text.replace(str(self.home), "<home>").replace(f"{user_home(self.environ)}/", "~/")
 
     def _content_of(self, match: re.Match[str]) -> str:
         named = re.sub(r"^\$\{?(\w+)\}?", lambda found: self.environ.get(found[1], found[0]), match[0])
         named = named.removeprefix("@")  # how CLAUDE.md imports a file
         path = user_home(self.environ) / named[2:] if named.startswith("~/") else self.home / named
-        if not os.path.isfile(path):
+        if _AGENTS_STATE.fullmatch(path.name) or not os.path.isfile(path):
             return match[0]
         self.watched.append(path)
         return f"<{path.name} {file_digest(path)}>"
