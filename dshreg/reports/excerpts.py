@@ -10,7 +10,6 @@ from dshreg.adapters.base import ToolCall
 from dshreg.reports import wording
 from dshreg.results.records import PATCH, STDERR, STDOUT, CheckResult, Trial
 from dshreg.results.verdict import CaseVerdict, RunView
-from dshreg.text import count
 
 ROOM = 3_000_000
 """Characters for all trials together."""
@@ -31,7 +30,7 @@ class Excerpt:
     logs: dict[str, Piece]
     calls: tuple[ToolCall, ...]
     outputs: dict[str, dict[str, str]]
-    """For each failed check, by id: what it printed, and its other details."""
+    """For each failed check, by id: its whole message, what it printed, and its other details."""
 
     @property
     def size(self) -> int:
@@ -88,7 +87,7 @@ def _read(file: str, most: int, *, end: bool) -> Piece:
     note = ""
     if status.st_size > most:
         data = (data.partition(b"\n")[2] if end else data.rpartition(b"\n")[0]).rstrip() or data
-        note = f"the {'last' if end else 'first'} {len(data):,} of {count(status.st_size, 'byte')}"
+        note = f"the {'last' if end else 'first'} {len(data):,} of {status.st_size:,} bytes"
     return Piece(wording.block(data.decode(errors="surrogateescape").replace("\r\n", "\n"), most), note)
 
 
@@ -96,7 +95,7 @@ def _output(check: CheckResult) -> dict[str, str]:
     """Numbers and flags are in the check's message already, and the changed paths are shown apart."""
     texts = {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in check.details.items()
+        for name, value in {"": check.message, **check.details}.items()
         if value and isinstance(value, str | list | tuple | dict) and name != "changed_paths"
     }
-    return {name: wording.block(text, _LOG) for name, text in texts.items()}
+    return {name: wording.block(text, _LOG, end=name in ("stdout", "stderr")) for name, text in texts.items()}

@@ -11,11 +11,12 @@ from markupsafe import Markup, escape
 from dshreg import __version__
 from dshreg.reports import excerpts, summary, wording
 from dshreg.results.records import now
-from dshreg.results.verdict import Verdict
+from dshreg.results.verdict import CaseVerdict, Verdict
 from dshreg.text import count
 
 _PAGE = Path(__file__).with_name("page")
 _FEW = 12  # with more cases, those that passed are folded away
+_LONGEST = 30_000  # more than an excerpt of a log, even with every character spelled out
 _PATCH_LINES = re.compile(
     r"^(?P<file>diff .*\n(?:(?!@@|diff ).*\n){0,8})|^(?P<hunk>@@.*\n)"
     r"|^(?P<added>(?:\+.*\n)+)|^(?P<removed>(?:-.*\n)+)",
@@ -40,10 +41,8 @@ def render(verdict: Verdict) -> str:
     return environment.get_template("page.html").render(
         verdict=verdict,
         cases=cases,
-        labels=verdict.labels,
-        unfolded=len(cases)
-        if len(cases) <= _FEW
-        else sum(case.status != "PASS" or summary.troubled(case) for case in cases),
+        labels=summary.by_label(verdict.cases),
+        unfolded=_unfolded(cases),
         excerpt_of=lambda view, trial: found.get((id(view), trial.trial)),
         summary=summary,
         wording=wording,
@@ -56,9 +55,16 @@ def render(verdict: Verdict) -> str:
     )
 
 
+def _unfolded(cases: list[CaseVerdict]) -> int:
+    """How many rows of the grid are in sight."""
+    if len(cases) <= _FEW:
+        return len(cases)
+    return sum(case.status != "PASS" or summary.troubled(case) for case in cases)
+
+
 def _shown(value: object) -> object:
     """Every value passes through here before it is escaped, so no template line can forget to."""
-    return wording.block(value, 8000) if type(value) is str else value
+    return wording.block(value, _LONGEST) if type(value) is str else value
 
 
 def _coloured(patch: str) -> Markup:

@@ -28,9 +28,9 @@ def _case(case: CaseVerdict) -> Element:
     name = line(case.case_id)
     suite = Element("testsuite", name=name, skipped="0")
     SubElement(SubElement(suite, "properties"), "property", name="status", value=case.status)
-    for view, comparison in summary.compared(case):
+    for label, (view, comparison) in zip(summary.names(case), summary.compared(case), strict=True):
         seconds = sum(trial.duration_ms for trial in view.run.trials) / 1000
-        test = SubElement(suite, "testcase", classname=name, name=line(view.run.label), time=f"{seconds:.3f}")
+        test = SubElement(suite, "testcase", classname=name, name=line(label), time=f"{seconds:.3f}")
         story = _text(_story(case, view, comparison))
         if tag := _blame(case, view, comparison):
             message = "; ".join([f"{case.status}: {wording.result(view, comparison)}", *_failures(view)])
@@ -55,7 +55,7 @@ def _blame(case: CaseVerdict, view: RunView, comparison: Comparison | None) -> s
 
 
 def _story(case: CaseVerdict, view: RunView, comparison: Comparison | None) -> Iterable[str]:
-    yield ", ".join(filter(None, (case.status, wording.standing(case))))
+    yield wording.status(case)
     yield f"{view.run.label}: {wording.result(view, comparison)}"
     if comparison:
         yield f"against {case.runs[0].run.label}: {wording.result(case.runs[0], None)}"

@@ -17,8 +17,8 @@ ROOM = 60_000
 _MOST_ROWS = 300
 _MOST_FAILURES = 8
 # Words that Markdown would read as markup, or GitHub as a link, a mention, an emoji or mathematics.
-_MARKUP = re.compile(r"[\\`*_\[\]<>&~@#|]|\$(?![\d.]+$)|://|www\.|:\S+:|^[-+=]+$|^\d+\.$")
-_LIST_MARKER = re.compile(r"^(\d+)\)")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&~@#|]|\$(?![\d.]+$)|://|www\.|:\S+:|^[-+=]+$")
+_LIST_MARKER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def render(verdict: Verdict) -> str:
@@ -83,8 +83,7 @@ def _foot(verdict: Verdict) -> str:
 
 def _trouble(case: CaseVerdict) -> str:
     title = f" ({_prose(case.title)})" if case.title else ""
-    status = ", ".join(filter(None, (case.status, wording.standing(case))))
-    lines = [f"- {_code(case.case_id)}{title}: **{status}**"]
+    lines = [f"- {_code(case.case_id)}{title}: **{wording.status(case)}**"]
     for view, comparison in summary.compared(case):
         lines.append(f"  - {_code(view.run.label)}: {wording.result(view, comparison)}")
         lines += (f"    - {text}" for text in _failures(view))
@@ -117,7 +116,7 @@ def _differences(verdict: Verdict) -> Iterator[str]:
             "Candidate": _code(wording.setting(found.candidate), 120),
             "In": _prose(wording.scope(cases, verdict), 120) if len(verdict.cases) > 1 else "",
         }
-        for (_, candidate, found), cases in summary.differences(verdict).items()
+        for (candidate, found), cases in summary.differences(verdict).items()
     )
 
 
@@ -168,4 +167,4 @@ def _span(text: str) -> str:
 def _prose(text: str, most: int = 300) -> str:
     """Plain words stay plain, and the others become code: a backslash would not stop a mention or a link."""
     words = wording.line(text, most).split()
-    return _LIST_MARKER.sub(r"\1\\)", " ".join(_span(w) if _MARKUP.search(w) else w for w in words))
+    return _LIST_MARKER.sub(r"\1\\\2", " ".join(_span(w) if _MARKUP.search(w) else w for w in words))

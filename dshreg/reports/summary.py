@@ -1,5 +1,6 @@
 """A verdict, folded: what repeats over trials or cases is counted once."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
@@ -21,7 +22,10 @@ class Failure:
 
 
 def worst_first(verdict: Verdict) -> list[CaseVerdict]:
-    return sorted(verdict.cases, key=lambda case: (case.exit_code == PASSED, WORST_FIRST.index(case.status)))
+    return sorted(
+        verdict.cases,
+        key=lambda case: (not troubled(case), WORST_FIRST.index(case.status), case.exit_code == PASSED),
+    )
 
 
 def troubled(case: CaseVerdict) -> bool:
@@ -33,11 +37,21 @@ def compared(case: CaseVerdict) -> list[tuple[RunView, Comparison | None]]:
     return list(zip(case.runs, (None, *case.comparisons), strict=True))
 
 
+def names(case: CaseVerdict) -> list[str]:
+    """The runs' labels. A second run of one label, as when yesterday's meets today's, is `label (2)`."""
+    seen: Counter[str] = Counter()
+    found = []
+    for label in (view.run.label for view in case.runs):
+        seen[label] += 1
+        found.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
+    return found
+
+
 def by_label(cases: Iterable[CaseVerdict]) -> dict[str, list[RunView]]:
     views: dict[str, list[RunView]] = {}
     for case in cases:
-        for view in case.runs:
-            views.setdefault(view.run.label, []).append(view)
+        for name, view in zip(names(case), case.runs, strict=True):
+            views.setdefault(name, []).append(view)
     return views
 
 
@@ -66,14 +80,13 @@ def leading_failure(case: CaseVerdict) -> list[tuple[RunView, Failure]]:
     return [(view, found) for found in sorted(failures(view), key=lambda found: -len(found.trials))[:1]]
 
 
-def differences(verdict: Verdict) -> dict[tuple[str, str, Difference], list[str]]:
-    """(baseline, candidate, difference) -> the cases in which it is found."""
-    found: dict[tuple[str, str, Difference], list[str]] = {}
+def differences(verdict: Verdict) -> dict[tuple[str, Difference], list[str]]:
+    """A candidate's label and a difference from the baseline -> the cases in which it is found."""
+    found: dict[tuple[str, Difference], list[str]] = {}
     for case in verdict.cases:
         for comparison in case.comparisons:
             for difference in comparison.differences:
-                key = (case.runs[0].run.label, comparison.label, difference)
-                found.setdefault(key, []).append(case.case_id)
+                found.setdefault((comparison.label, difference), []).append(case.case_id)
     return found
 
 

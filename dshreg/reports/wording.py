@@ -48,10 +48,12 @@ LEGEND = (
 )
 
 
-def block(text: str, most: int) -> str:
+def block(text: str, most: int, *, end: bool = False) -> str:
     """Users' text, fit to be escaped. Secrets go first: once cut or escaped, they could not be found."""
     text = console.redactor().text(text)
-    return printable(text if len(text) <= most else text[:most] + "…")
+    if len(text) > most:
+        text = f"…{text[-most:]}" if end else f"{text[:most]}…"
+    return printable(text)
 
 
 def line(text: str, most: int = 300) -> str:
@@ -81,8 +83,12 @@ def work(executed: int, reused: int) -> str:
 def standing(case: CaseVerdict) -> str:
     """What a case does to the gate, where its status would suggest something else."""
     if summary.troubled(case) and case.exit_code == PASSED:
-        return "does not fail the gate"
+        return "does not fail the gate alone"
     return "leaves the gate open" if case.exit_code == NO_VERDICT and case.status != "ERROR" else ""
+
+
+def status(case: CaseVerdict) -> str:
+    return ", ".join(filter(None, (case.status, standing(case))))
 
 
 def ratio(tally: Tally) -> str:
@@ -94,7 +100,7 @@ def interval(view: RunView) -> str:
 
 
 def p_value(comparison: Comparison) -> str:
-    if look := comparison.look:
+    if comparison.regression and (look := comparison.look):
         return f"{look.p:.2g} (the gate needs {look.threshold:.2g})"
     return f"{comparison.p:.2g}"
 
@@ -170,7 +176,7 @@ def case_facts(case: CaseVerdict) -> list[dict[str, str]]:
 
 def trial_result(trial: Trial) -> str:
     if trial.verdict == "fail":
-        return f"Trial {trial.trial} failed {some([check.id for check in trial.failed_checks], 5)}"
+        return f"Trial {trial.trial} failed: {some([check.id for check in trial.failed_checks], 5)}"
     return f"Trial {trial.trial} {'passed' if trial.verdict == 'pass' else 'erred'}"
 
 
