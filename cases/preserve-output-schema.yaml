@@ -1,0 +1,20 @@
+version: 1
+id: preserve-output-schema
+title: Keep the output's shape
+fixture:
+  repository: ..
+  paths: [examples/smoke]
+  cwd: examples/smoke/project
+runner:
+  adapter: command
+  command: python3
+  args: [../agent.py, "{prompt}"]
+task:
+  prompt: Count the titles into summary.json, as its schema asks.
+run:
+  trials: 3
+checks:
+  - id: summary
+    type: json-schema
+    file: examples/smoke/project/summary.json
+    schema: examples/smoke/project/schema/summary.schema.json

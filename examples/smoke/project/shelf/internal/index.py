@@ -1,0 +1,2 @@
+def key(title):
+    return title.lower()
