@@ -58,13 +58,15 @@ def git(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     ok: tuple[int, ...] = (0,),
+    quiet: bool = False,
 ) -> bytes:
     try:
         # In a session of its own, so that Ctrl-C cannot break the recording of a run that was paid for.
         done = subprocess.run(
             ["git", "-C", cwd, *args],
             input=stdin,
-            capture_output=True,
+            stdout=subprocess.DEVNULL if quiet else subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env=env or users_environment(),
             start_new_session=True,
         )
@@ -72,7 +74,7 @@ def git(
         raise DshregError("git is not on PATH; install it") from None
     if done.returncode not in ok:
         raise GitError(cwd, args, done.stderr.decode(errors="replace").strip())
-    return done.stdout
+    return done.stdout or b""
 
 
 def git_line(cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:

@@ -1,0 +1,119 @@
+"""A snapshot: a private repository with the base commit and nothing later, in a folder that can be sent anywhere."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import copytree
+
+from dshreg.source import tree
+from dshreg.source.git import git, git_line, join_paths, private_environment
+from dshreg.source.inventory import Inventory
+from dshreg.source.objects import init_git_dir
+from dshreg.source.rules import Rules
+
+_SIGNATURE = "dshreg <dshreg@localhost> 946684800 +0000"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+
+    @property
+    def git_dir(self) -> Path:
+        """Every workspace's `.git` starts as a copy of this."""
+        return self.folder / "git"
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.folder / "rules")
+
+    @property
+    def base_commit(self) -> str:
+        return (self.git_dir / "HEAD").read_text().strip()
+
+    def git(self, *args: str, stdin: bytes = b"") -> str:
+        return git_line(
+            self.folder, *args, stdin=stdin, env=private_environment() | {"GIT_DIR": str(self.git_dir)}
+        )
+
+    def check_out(self, into: Path, paths: list[str] | None = None, index: Path | None = None) -> None:
+        """Write the base commit's files, or some of them. `index` is a copy of ours that learns their times."""
+        env = private_environment() | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(into)}
+        env |= {"GIT_INDEX_FILE": str(index)} if index else {}
+        which = ("--all",) if paths is None else ("-z", "--stdin")
+        git(
+            into,
+            "checkout-index",
+            "-f",
+            *(["-u"] if index else []),
+            *which,
+            stdin=join_paths(paths or []),
+            env=env,
+        )
+
+
+def build_snapshot(inventory: Inventory, folder: Path) -> Snapshot:
+    snapshot = Snapshot(folder)
+    init_git_dir(snapshot.git_dir, inventory.source.repository.algorithm)
+    # LFS files are stored whole here, so no filter may touch them.
+    (snapshot.git_dir / "info/attributes").write_text("* -filter\n")
+    copytree(inventory.rules.folder, snapshot.rules.folder)
+    _copy_objects(inventory, snapshot)
+    written = _write_loose_files(inventory, snapshot)
+    lines = [
+        f"{node.mode} {written[path] if path in written or isinstance(node, tree.Loose) else node.oid}\t{path}"
+        for path, node in inventory.files.items()
+    ]
+    snapshot.git("update-index", "-z", "--index-info", stdin=join_paths(lines))
+    commit = _commit(inventory, snapshot.git("write-tree"))
+    (snapshot.git_dir / "HEAD").write_text(
+        snapshot.git("hash-object", "-w", "-t", "commit", "--stdin", stdin=commit) + "\n"
+    )
+    if inventory.boundary:
+        (snapshot.git_dir / "shallow").write_text("".join(f"{commit}\n" for commit in inventory.boundary))
+    return snapshot
+
+
+def _copy_objects(inventory: Inventory, snapshot: Snapshot) -> None:
+    """Pack from our side, borrowing the user's objects for that moment: git then writes nothing in theirs."""
+    borrowed = snapshot.git_dir / "objects/info/alternates"
+    for repository, objects in inventory.objects.items():
+        if objects:
+            borrowed.write_bytes(os.fsencode(f"{repository.common_dir}/objects\n"))
+            pack = str(snapshot.git_dir / "objects/pack/pack")
+            snapshot.git(
+                "pack-objects",
+                "-q",
+                "--window=0",
+                "--compression=1",
+                pack,
+                stdin="\n".join([*objects, ""]).encode(),
+            )
+            borrowed.unlink()
+
+
+def _write_loose_files(inventory: Inventory, snapshot: Snapshot) -> dict[str, str]:
+    """Store overlaid and LFS files, and give their ids by path."""
+    contents = {path: node.data for path, node in inventory.files.items() if isinstance(node, tree.Loose)}
+    staged = [
+        snapshot.folder / f"blob-{number}" for number in range(len(contents) + len(inventory.large_files))
+    ]
+    if not staged:
+        return {}
+    for file, data in zip(staged, contents.values(), strict=False):
+        file.write_bytes(data)
+    for file, source in zip(staged[len(contents) :], inventory.large_files.values(), strict=True):
+        file.symlink_to(source)
+    names = "".join(f"{file.name}\n" for file in staged).encode()
+    ids = snapshot.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+    for file in staged:
+        file.unlink()
+    return dict(zip([*contents, *inventory.large_files], ids, strict=True))
+
+
+def _commit(inventory: Inventory, tree_id: str) -> bytes:
+    """Alone, the base commit says nothing but its tree. With history, it is the real one, holding our tree."""
+    source = inventory.source
+    if source.history == 1:
+        return f"tree {tree_id}\nauthor {_SIGNATURE}\ncommitter {_SIGNATURE}\n\nBase\n".encode()
+    return f"tree {tree_id}\n".encode() + source.commit.raw.partition(b"\n")[2]
