@@ -32,7 +32,7 @@ class Project:
 
     @property
     def cases(self) -> Path:
-        return self.home / "cases"
+        return Path(os.environ.get("DSHREG_CASES") or self.home / "cases").absolute()
 
     @property
     def store(self) -> Path:
@@ -40,7 +40,7 @@ class Project:
 
     @property
     def runs(self) -> Path:
-        return self.output_root or self.home / "runs"
+        return self.output_root or Path(os.environ.get("DSHREG_RUNS") or self.home / "runs").absolute()
 
     @property
     def reports(self) -> Path:

@@ -81,7 +81,7 @@ class Section:
         return variables
 
 
-def shown(path: Path) -> str:
+def shown(path: Path | str) -> str:
     """A path for a message: relative, if it lies under the current folder."""
     return str(path).removeprefix(os.getcwd() + os.sep)
 

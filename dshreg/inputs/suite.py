@@ -9,7 +9,7 @@ from pathlib import Path
 from dshreg.adapters.base import Agent, Patch
 from dshreg.errors import DshregError, did_you_mean
 from dshreg.inputs.case import Case, load_case
-from dshreg.inputs.document import Section, read_document, refuse_duplicates, shown
+from dshreg.inputs.document import Section, read_document, refuse_duplicates
 from dshreg.inputs.runner import Settings, read_patches, read_runner, with_settings
 
 CASE_SUFFIXES = (".yaml", ".yml", ".json")
@@ -152,7 +152,3 @@ def load_cases(files: Iterable[Path]) -> list[Case]:
         raise DshregError("\n".join(problems[:20]))
     refuse_duplicates([case.document for case in cases], "case")
     return cases
-
-
-def missing_suite(path: Path) -> DshregError:
-    return DshregError(f"{shown(path)}: there is no suite; write one with `dshreg init`, or name a case")

@@ -7,8 +7,23 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
+from dshreg.redaction import Redactor
+
 T = TypeVar("T")
 _Loader = Callable[[Any], Any]
+_OUR_WORDS = {
+    "kind",
+    "status",
+    "role",
+    "type",
+    "gate",
+    "key",
+    "parts",
+    "steps",
+    "inherited",
+    "stdout",
+    "stderr",
+}
 
 
 def dump(value: Any) -> Any:
@@ -30,6 +45,20 @@ def load(kind: type[T], data: Any) -> T:
         return typing.cast(T, _loader(typing.cast(Any, kind))(data))
     except (TypeError, AttributeError) as error:
         raise ValueError(str(error)) from None
+
+
+def redacted(record: T, redactor: Redactor) -> T:
+    """A record with secrets masked in all its text. Fields that hold our own words are left whole."""
+    return typing.cast(T, _redacted(record, redactor)) if redactor.values else record
+
+
+def _redacted(value: Any, redactor: Redactor) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_redacted(item, redactor) for item in value)
+    if not dataclasses.is_dataclass(value) or isinstance(value, type):
+        return redactor.data(value)
+    names = [field.name for field in dataclasses.fields(value) if field.name not in _OUR_WORDS]
+    return dataclasses.replace(value, **{name: _redacted(getattr(value, name), redactor) for name in names})
 
 
 @cache

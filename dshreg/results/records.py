@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from dshreg.adapters.base import Fault, ToolCall, Usage
@@ -13,8 +13,16 @@ TRIAL_FILES = (STDOUT, STDERR, PATCH)
 ARCHIVE, IGNORED = "workspace.tar.gz", "ignored.json"
 
 
+def _written(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return _written(datetime.now(UTC))
+
+
+def later(moment: str, milliseconds: float) -> str:
+    return _written(datetime.fromisoformat(moment) + timedelta(milliseconds=milliseconds))
 
 
 def seconds_since(moment: str) -> float | None:
@@ -248,4 +256,4 @@ class Cause:
     errored: bool = False
     warnings: tuple[str, ...] = ()
     about: tuple[str, ...] = ()
-    """The ids of the two endpoint runs. A report shows the result only while they are current."""
+    """The keys of the first trial of each label that it speaks of. A report shows it only beside those."""

@@ -1,16 +1,19 @@
 """Reading `run.json` files, ours and the original tool's."""
 
+import contextlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from dshreg.errors import DshregError
 from dshreg.inputs.schema import violations
 from dshreg.inputs.syntax import read_text
 from dshreg.results import codec
-from dshreg.results.records import Run
+from dshreg.results.records import Cause, Run
 from dshreg.results.verdict import RunView
 
 RUN_FILE = "run.json"
+CAUSE_FILE = "cause.json"
 
 
 def read_run(path: Path) -> RunView:
@@ -38,3 +41,19 @@ def read_own_run(path: Path) -> RunView | None:
         return RunView(path, codec.load(Run, json.loads(path.read_bytes())))
     except (OSError, ValueError):
         return None
+
+
+def current_causes(views: Iterable[RunView]) -> dict[str, Cause]:
+    """By case id, the cause results that are about runs among these."""
+    keys: dict[Path, set[str]] = {}
+    for view in views:
+        keys.setdefault(view.file.parent.parent, set()).add(
+            view.run.trials[0].key + view.run.trials[0].grade_key
+        )
+    causes = {}
+    for folder, present in keys.items():
+        with contextlib.suppress(OSError, ValueError):
+            cause = codec.load(Cause, json.loads((folder / CAUSE_FILE).read_bytes()))
+            if cause.about and present >= set(cause.about):
+                causes[cause.case_id] = cause
+    return causes

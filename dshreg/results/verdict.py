@@ -140,12 +140,14 @@ class Verdict:
         return sum(len(view.run.trials) for case in self.cases for view in case.runs) - self.reused
 
 
-def judge(views: Iterable[RunView], causes: Mapping[str, Cause] | None = None) -> Verdict:
-    """Group runs by case. In each, the first is the baseline."""
+def judge(
+    views: Iterable[RunView], causes: Mapping[str, Cause] | None = None, comparisons: int = 0
+) -> Verdict:
+    """Group runs by case. In each, the first is the baseline. `comparisons` is for a part of a larger suite."""
     by_case: dict[str, list[RunView]] = {}
     for view in views:
         by_case.setdefault(view.run.case_id, []).append(view)
-    comparisons = sum(len(runs) - 1 for runs in by_case.values())
+    comparisons = comparisons or sum(len(runs) - 1 for runs in by_case.values())
     cases = tuple(
         replace(judge_case(runs, comparisons), cause=(causes or {}).get(case_id))
         for case_id, runs in by_case.items()

@@ -1,0 +1,146 @@
+"""Getting a trial's result at the least cost: from the store, by grading again, or by running the agent."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from dshreg import console
+from dshreg.adapters.base import Fault
+from dshreg.errors import DshregError
+from dshreg.plan.decide import Regrade, Reuse, RunAgent, decide, rebuild_problem, slot_of
+from dshreg.plan.keys import changed_parts
+from dshreg.plan.matrix import Request
+from dshreg.plan.planner import Planner, RunPlan
+from dshreg.plan.prepare import Preparer
+from dshreg.project import Project, make_ignored
+from dshreg.results.export import Result, copy_trial_files, run_folder
+from dshreg.results.records import Attempt, Executor, Grade, now
+from dshreg.source.snapshot import Snapshot, build_snapshot
+from dshreg.store import Kept, Slot, Store
+from dshreg.text import some
+from dshreg.trial.archive import Inexact
+from dshreg.trial.grade import grade, stored_evidence
+from dshreg.trial.job import Job
+from dshreg.trial.place import Here, Place
+from dshreg.trial.scratch import temporary_root
+from dshreg.trial.workshop import Workshop
+
+_REFUSALS_BEFORE_STOPPING = 2
+
+
+class Engine:
+    def __init__(self, project: Project, planner: Planner, store: Store, request: Request) -> None:
+        self.project = project
+        self.planner = planner
+        self.store = store
+        self.request = request
+        self.workshop = Workshop(temporary_root(project.root))
+        self.preparer = Preparer(self.workshop.new_path)
+        self.place: Place = Here(self.workshop)
+        self._refusals: list[Fault] = []
+
+    def connect(self) -> None:
+        if self.request.scheduler and isinstance(self.place, Here):
+            from dshreg.cluster import connect
+
+            self.place = connect(self.request.scheduler, self.workshop)
+
+    def obtain(self, planned: RunPlan, number: int) -> Result:
+        """Never raises for a fault of the environment: that is a result, with the outcome `error`."""
+        try:
+            # A trial is stored under what it really ran with, which an edit since planning may have changed.
+            plan = self.planner.as_of_now(planned)
+            slot = slot_of(self.store, plan, number)
+            with self.store.lock(slot):
+                result = self._obtain(plan, number, slot, self._log_folder(planned, number))
+            if edited := changed_parts(planned.parts, self.planner.as_of_now(plan).parts):
+                result = replace(result, warnings=(f"edited while the run was under way: {some(edited)}",))
+        except (DshregError, OSError) as problem:
+            return self.error(planned, number, console.describe(problem))
+        return result
+
+    def error(self, plan: RunPlan, number: int, message: str) -> Result:
+        fault = Fault("other", console.redactor().text(message))
+        attempt = Attempt(
+            plan.key(number), plan.parts, now(), plan.source.commit.id, "", Executor(), fault=fault
+        )
+        return Result(attempt, self.workshop.new_path(), None, reused=False)
+
+    def _log_folder(self, plan: RunPlan, number: int) -> Path:
+        return run_folder(self.project, plan) / f"trial-{number}"
+
+    def _obtain(self, plan: RunPlan, number: int, slot: Slot, log_folder: Path) -> Result:
+        decision = decide(slot, plan, None if self.request.scheduler else self.workshop.temporary)
+        job = self.preparer.job(plan, number, self.request.keep_worktrees)
+        if job.keep_worktree and not isinstance(decision, RunAgent):
+            self._show_worktree(plan, job, decision.kept)
+        if isinstance(decision, Reuse):
+            return Result(decision.kept.attempt, decision.kept.folder, decision.grade, reused=True)
+        if isinstance(decision, Regrade):
+            try:
+                return self._graded(slot, decision.kept, self._regrade(plan, job, decision), reused=True)
+            except Inexact as reason:
+                decision = RunAgent(str(reason))
+        if decision.obstacle:
+            console.warn(f"{plan.title(number)} runs again: {decision.obstacle}")
+        return self._run(plan, job, slot, log_folder)
+
+    def snapshot(self, plan: RunPlan) -> contextlib.AbstractContextManager[Snapshot]:
+        return self.workshop.snapshot(
+            plan.source.id, lambda folder: build_snapshot(self.preparer.inventory(plan.source), folder)
+        )
+
+    def _regrade(self, plan: RunPlan, job: Job, decision: Regrade) -> Grade:
+        attempt, folder = decision.kept.attempt, decision.kept.folder
+        if decision.known is not None:
+            return grade(job, attempt, stored_evidence(attempt, folder), None, decision.known)
+        with self.snapshot(plan) as snapshot:
+            return self.place.regrade(replace(job, keep_worktree=False), snapshot, folder, attempt)[0]
+
+    def _show_worktree(self, plan: RunPlan, job: Job, kept: Kept) -> None:
+        """`--keep-worktrees` for a trial that has already run: its workspace is rebuilt to be looked at."""
+        if Path(kept.attempt.worktree).is_dir():
+            where = f"is at {kept.attempt.worktree}"
+        elif problem := rebuild_problem(kept, self.workshop.temporary):
+            where = f"cannot be rebuilt ({problem}); pass --fresh to run it again"
+        else:
+            with self.snapshot(plan) as snapshot:
+                where = f"is at {self.place.regrade(job, snapshot, kept.folder, kept.attempt)[1]}"
+        console.note(f"the worktree of {plan.title(job.number)} {where}")
+
+    def _run(self, plan: RunPlan, job: Job, slot: Slot, log_folder: Path) -> Result:
+        if len(self._refusals) >= _REFUSALS_BEFORE_STOPPING:
+            raise DshregError(
+                f"not started, since the provider keeps refusing ({self._refusals[-1].message})"
+            )
+        published: list[Kept] = []
+
+        def keep(attempt: Attempt) -> Path:
+            published.append(self.store.add_attempt(slot, staged, attempt))
+            return published[0].folder
+
+        with self.store.staging() as staging, self.snapshot(plan) as snapshot:
+            (staged := staging.path / "attempt").mkdir()
+            attempt, graded = self.place.perform(job, snapshot, staged, keep)
+            if not graded:  # an error is never stored, so its logs go straight to where people look
+                make_ignored(self.project.runs)
+                copy_trial_files(staged, log_folder)
+        if job.keep_worktree:
+            console.note(f"the worktree of {plan.title(job.number)} is at {attempt.worktree}")
+        if attempt.fault and attempt.fault.kind in ("auth", "quota"):
+            self._refusals.append(attempt.fault)
+        if not graded:
+            return Result(attempt, log_folder, None, reused=False)
+        self._refusals.clear()
+        return self._graded(slot, published[0], graded, reused=False)
+
+    def _graded(self, slot: Slot, kept: Kept, graded: Grade, reused: bool) -> Result:
+        """A grade with an error is not stored: the attempt is, and is graded again next time."""
+        if graded.outcome != "error":
+            graded = self.store.add_grade(slot, kept, graded)
+        return Result(kept.attempt, kept.folder, graded, reused)
+
+    def close(self) -> None:
+        self.place.close()
+        self.workshop.close()
+        self.store.sweep()

@@ -1,0 +1,89 @@
+"""For one trial: can the store answer, can its evidence be graded again, or must the agent run?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg.files import content_digest
+from dshreg.plan.keys import changed_parts
+from dshreg.plan.planner import RunPlan
+from dshreg.results.records import ARCHIVE, CheckResult, Grade
+from dshreg.store import Kept, Slot, Store
+from dshreg.text import some
+from dshreg.trial.perform import path_problem
+
+
+@dataclass(frozen=True)
+class Reuse:
+    kept: Kept
+    grade: Grade
+
+
+@dataclass(frozen=True)
+class Regrade:
+    kept: Kept
+    known: Mapping[str, CheckResult] | None
+    """Earlier results for every check that needs the workspace; None if it has to be rebuilt."""
+
+
+@dataclass(frozen=True)
+class RunAgent:
+    obstacle: str | None = None
+    """Why a stored run of this very trial cannot serve."""
+
+
+Decision = Reuse | Regrade | RunAgent
+
+
+def slot_of(store: Store, plan: RunPlan, number: int) -> Slot:
+    return Slot(f"{store.label_folder(plan.case.id, plan.config.name)}/{number}-{plan.key(number)}")
+
+
+def stored(slot: Slot, plan: RunPlan) -> Reuse | None:
+    grade = slot.grade(plan.grading.whole)
+    kept = grade and slot.attempt(grade.attempt)
+    return Reuse(kept, grade) if grade and kept else None
+
+
+def decide(slot: Slot, plan: RunPlan, temporary: Path | None) -> Decision:
+    """`temporary` is where workspaces are rebuilt; None if that is on another machine."""
+    if found := stored(slot, plan):
+        return found
+    obstacle = "its files in the store are damaged" if slot.attempt_names() else None
+    grades = slot.grades().values()
+    for kept in slot.attempts():
+        known = {
+            grade.steps[result.id]: result
+            for grade in grades
+            if grade.attempt == kept.folder.name
+            for result in grade.checks
+            if result.id in grade.steps
+        }
+        if kept.attempt.redacted_paths:
+            obstacle = "the checks changed, and a changed path held a secret, so the stored list is not exact"
+        elif known.keys() >= set(plan.grading.steps.values()):
+            return Regrade(kept, known)
+        elif problem := rebuild_problem(kept, temporary):
+            obstacle = f"the checks need the workspace, which cannot be rebuilt: {problem}"
+        else:
+            return Regrade(kept, None)
+    return RunAgent(obstacle)
+
+
+def rebuild_problem(kept: Kept, temporary: Path | None) -> str | None:
+    if kept.attempt.no_archive:
+        return kept.attempt.no_archive
+    if content_digest(kept.folder / ARCHIVE) != kept.attempt.archive_digest:
+        return "its archive is damaged"
+    return path_problem(kept.attempt, temporary) if temporary else None
+
+
+def what_changed(store: Store, plan: RunPlan, number: int) -> str:
+    """Why the store lacks a trial, judged by the nearest one that it has."""
+    slots = store.slots(store.label_folder(plan.case.id, plan.config.name))
+    earlier = [kept.attempt for slot in slots if slot.number in (1, number) for kept in slot.attempts()]
+    if not earlier:
+        return "this case has not run under this label"
+    newest_first = sorted(earlier, key=lambda attempt: attempt.started_at, reverse=True)
+    changed = min((changed_parts(attempt.parts, plan.parts) for attempt in newest_first), key=len)
+    return f"changed: {some(changed)}" if changed else "this trial has not run yet"

@@ -1,0 +1,113 @@
+"""What an agent's behaviour depends on outside the case and the workspace, as digests."""
+
+import os
+import re
+import shutil
+import threading
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from dshreg import shell
+from dshreg.adapters import adapter_for
+from dshreg.adapters.base import Agent, Fingerprint
+from dshreg.files import file_digest, files_under, path_digest
+from dshreg.redaction import is_secret, secret_name
+from dshreg.source.git import inherited_environment
+from dshreg.text import digest
+
+EXECUTABLE = "the agent's executable"
+MISSING = "missing"
+_NOT_IN_THE_KEY = re.compile(r"DSH_(HOME|SESSION_.*|REGRESSION_.*)")
+_DIFFERS_IN_EVERY_SHELL = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|TERM.*|COLORTERM|COLUMNS|LINES|LS_COLORS|PS[0-9]|WINDOWID|DISPLAY|HOSTNAME|TMPDIR|STY|MAKE.*"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|GPG_TTY|SECURITYSESSIONID|PYTEST_CURRENT_TEST|Image(OS|Version)|CI"
+    r"|(SSH|TMUX|XDG_SESSION|DBUS|VSCODE|ITERM|KITTY|WT|GIT|GITHUB|RUNNER|ACTIONS|INPUT|CI|GITLAB|BUILD|BUILDKITE|CIRCLE"
+    r"|JOB|DASK|DSH|DSHREG|VIRTUAL_ENV)(_.*)?"
+)
+
+
+def command_of(agent: Agent) -> str:
+    return agent.command or adapter_for(agent.adapter).DEFAULT_COMMAND or ""
+
+
+def named_files(agent: Agent) -> dict[str, Path]:
+    """The files outside the workspace that the command line names, by the word that names each."""
+    environ = {**os.environ, **agent.env}
+    words = [word.replace("{profile}", agent.profile or "") for word in (command_of(agent), *agent.args)]
+    return {name: path for word in words for name, path in shell.outside_files(word, environ).items()}
+
+
+def take_fingerprint(agent: Agent) -> Fingerprint:
+    inherited = inherited_environment()
+    environ = inherited | dict(agent.env)
+    own = adapter_for(agent.adapter).fingerprint(agent, environ)
+    parts, watched = dict(own.parts), list(own.watched)
+    command = command_of(agent).replace("{profile}", agent.profile or "")
+    if os.path.isabs(command) or ("/" not in command and "{" not in command):  # else it is in the workspace
+        found = shutil.which(command, path=environ.get("PATH"))
+        parts[EXECUTABLE] = _digest_once(Path(found)) if found else MISSING
+        watched += [Path(found)] if found else []
+    outside = [path for word, path in named_files(agent).items() if word != command]
+    for kind, paths in (("argument", outside), ("input", agent.input_files)):
+        for number, path in enumerate(paths, 1):
+            parts[f"{kind} file {number} ({path.name})"] = _digest_once(path)
+        watched += paths
+    for name, value in inherited.items():
+        if name.startswith("DSH_") and not (
+            _NOT_IN_THE_KEY.fullmatch(name) or name in agent.env or is_secret(name, value)
+        ):
+            parts[f"${name}"] = digest(value)
+    parts |= {f"${name}": digest(environ.get(name)) for name in agent.input_env}
+    return Fingerprint(parts, tuple(watched), own.warnings)
+
+
+def _signature(paths: tuple[Path, ...]) -> tuple[object, ...]:
+    try:
+        states = [(file, file.stat()) for path in paths for file in files_under(path)]
+    except OSError:
+        return (object(),)
+    return tuple((file, info.st_ino, info.st_size, info.st_ctime_ns) for file, info in states)
+
+
+def _digest_once(path: Path) -> str:
+    """An executable may be hundreds of megabytes, and many cases share it."""
+    return _digest_at(path, _signature((path,)))
+
+
+@cache
+def _digest_at(path: Path, _state: object) -> str:
+    return file_digest(path) if path.is_file() else path_digest(path)
+
+
+@dataclass(frozen=True)
+class _Taken:
+    fingerprint: Fingerprint
+    signature: tuple[object, ...]
+
+
+class Fingerprints:
+    """Each agent's fingerprint is taken once, and again only when a file behind it has changed."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, _Taken] = {}
+        self._lock = threading.Lock()
+
+    def of(self, agent: Agent, *, recheck: bool = False) -> Fingerprint:
+        name = repr(replace(agent, timeout_seconds=0, error_exit_codes=(), error_patterns=()))
+        with self._lock:
+            taken = self._taken.get(name)
+            if not taken or (recheck and taken.signature != _signature(taken.fingerprint.watched)):
+                found = take_fingerprint(agent)
+                taken = self._taken[name] = _Taken(found, _signature(found.watched))
+            return taken.fingerprint
+
+
+def inherited_summary() -> str:
+    """The inherited variables that no key covers, so that a reused trial can say when they were different."""
+    names = [
+        name
+        for name in sorted(os.environ)
+        if not (_DIFFERS_IN_EVERY_SHELL.fullmatch(name) or secret_name(name))
+    ]
+    return " ".join(f"{name}:{digest(os.environ[name])[:6]}" for name in names)

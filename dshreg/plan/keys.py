@@ -1,0 +1,82 @@
+"""The two keys. Whatever can change a trial is in one of them, and nothing else is."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dshreg.adapters.base import Agent
+from dshreg.checks.base import Check
+from dshreg.inputs.case import Case
+from dshreg.plan.fingerprint import command_of, named_files
+from dshreg.redaction import is_secret
+from dshreg.text import digest
+
+KEY_VERSION = 1
+"""Raise it when a trial could come out differently for the same inputs: every agent then runs again."""
+GRADER_VERSION = 1
+"""Raise it when a check could judge the same workspace differently: every trial is then graded again."""
+
+
+def agent_settings(agent: Agent) -> dict[str, str]:
+    """An agent as names and values. Files outside the workspace lose their folder: the fingerprint has their content."""
+
+    def portable(word: str) -> str:
+        for written, path in outside:
+            word = word.replace(written, f".../{path.name}")
+        return word
+
+    outside = sorted(named_files(agent).items(), key=lambda item: -len(item[0]))
+    errors = [list(agent.error_exit_codes), list(agent.error_patterns)]
+    settings = {
+        "runner.adapter": agent.adapter,
+        "runner.command": portable(command_of(agent)),
+        "runner.args": shlex.join(map(portable, agent.args)),
+        "runner.timeout_seconds": str(float(agent.timeout_seconds)).removesuffix(".0"),
+        "runner.errors": json.dumps(errors, ensure_ascii=False) if any(errors) else "",
+        "profile": agent.profile or "",
+    }
+    settings = {name: value for name, value in settings.items() if value}
+    settings |= {
+        f"patch {n} ({patch.path.name})": digest(patch.text)[:12] for n, patch in enumerate(agent.patches, 1)
+    }
+    for name, value in sorted(agent.env.items()):
+        if (agent.adapter, name) != ("dsh", "DSH_HOME"):  # the fingerprint has what is in it
+            settings[f"env {name}"] = f"a secret ({digest(value)[:12]})" if is_secret(name, value) else value
+    return settings
+
+
+def case_parts(case: Case, label: str, sample: str) -> dict[str, object]:
+    return {
+        "the key version": KEY_VERSION,
+        "the case id": case.id,
+        "the label": label,
+        "the sample": sample,
+        "the prompt": case.prompt,
+        "fixture.cwd": case.fixture.cwd,
+        "fixture.setup": case.fixture.setup,
+    }
+
+
+def trial_key(parts_digest: str, number: int) -> str:
+    return digest(f"{parts_digest} {number}".encode())
+
+
+def changed_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [name for name in {**new, **old} if old.get(name) != new.get(name)]
+
+
+@dataclass(frozen=True)
+class GradingKeys:
+    whole: str
+    steps: Mapping[str, str]
+    """By id, for the checks that read the workspace. They share it, so each key covers those before it."""
+
+
+def grading_keys(checks: Sequence[Check]) -> GradingKeys:
+    each = [digest([GRADER_VERSION, check.meaning, check.outside()]) for check in checks]
+    steps, chain = {}, ""
+    for check, key in zip(checks, each, strict=True):
+        if check.NEEDS_WORKSPACE:
+            steps[check.id] = chain = digest([chain, key])
+    return GradingKeys(digest(each), steps)

@@ -1,0 +1,84 @@
+"""All that can be refused before an agent starts, and the job that is left if nothing is."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg import console
+from dshreg.checks.base import Check
+from dshreg.errors import DshregError
+from dshreg.plan.planner import RunPlan
+from dshreg.redaction import Redactor
+from dshreg.source import tree
+from dshreg.source.inventory import Inventory, Source, take_inventory
+from dshreg.trial.job import Job
+
+
+@dataclass(frozen=True)
+class _Base:
+    """What checks may ask of the base commit."""
+
+    inventory: Inventory
+    cwd: str
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self.inventory.paths
+
+    def read(self, path: str) -> dict[str, bytes]:
+        return self.inventory.read(path)
+
+    def ignored(self, paths: list[str]) -> set[str]:
+        return self.inventory.rules.ignored(paths)
+
+
+class Preparer:
+    def __init__(self, new_path: Callable[[], Path]) -> None:
+        self._new_path = new_path
+        self._lock = threading.RLock()
+        self._inventories: dict[str, Inventory] = {}
+        self._prepared: dict[tuple[str, str], tuple[tuple[Check, ...], tuple[str, ...]]] = {}
+
+    def inventory(self, source: Source) -> Inventory:
+        """The last few are kept: one lists every file of its tree."""
+        with self._lock:
+            found = self._inventories.pop(source.id, None) or take_inventory(source, self._new_path())
+            self._inventories = dict(list(self._inventories.items())[-3:]) | {source.id: found}
+            return found
+
+    def job(self, plan: RunPlan, number: int, keep_worktree: bool = False) -> Job:
+        case, agent = plan.case, plan.config.agent
+        with self._lock:
+            if (name := (case.id, plan.source.id)) not in self._prepared:
+                self._prepared[name] = self._prepare(plan)
+        checks, warnings = self._prepared[name]
+        return Job(
+            case_id=case.id,
+            number=number,
+            key=plan.key(number),
+            parts=plan.parts,
+            commit=plan.source.commit.id,
+            cwd=case.fixture.cwd,
+            prompt=case.prompt,
+            setup=case.fixture.setup,
+            agent=agent,
+            checks=checks,
+            warnings=warnings + plan.fingerprint.warnings,
+            written_secrets=Redactor.of(case.agent.env).also(agent.env),
+            keep_worktree=keep_worktree,
+        )
+
+    def _prepare(self, plan: RunPlan) -> tuple[tuple[Check, ...], tuple[str, ...]]:
+        case = plan.case
+        folder, _ = tree.follow(plan.source.root, case.fixture.cwd)
+        if not tree.is_folder(folder):
+            raise DshregError(
+                f"{case.document.where('fixture', 'cwd')}: fixture.cwd {case.fixture.cwd} is not a folder of the commit"
+                f" {case.fixture.git_ref}; commit it, and if there are fixture.paths, add it to them"
+            )
+        inventory = self.inventory(plan.source)
+        checks = tuple(check.prepare(_Base(inventory, case.fixture.cwd)) for check in case.checks)
+        for warning in (*inventory.warnings, *(f"{c.id}: {text}" for c in checks for text in c.warnings)):
+            console.warn(f"{case.id}: {warning}")
+        return checks, inventory.warnings

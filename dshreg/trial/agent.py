@@ -1,0 +1,157 @@
+"""The paid half of a trial: run the agent, and record what it did."""
+
+import json
+import re
+import shlex
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from dshreg.adapters import adapter_for
+from dshreg.adapters.base import Account, Exit, Fault, Setting
+from dshreg.checks.base import Evidence
+from dshreg.files import content_digest, tail
+from dshreg.plan.fingerprint import inherited_summary
+from dshreg.results import codec
+from dshreg.results.records import ARCHIVE, IGNORED, PATCH, STDERR, STDOUT, Attempt, Executor, now
+from dshreg.trial.archive import Inexact, write_archive
+from dshreg.trial.job import Job, Site
+from dshreg.trial.observe import Observer
+from dshreg.trial.process import End, cancelled, run_script, supervise
+
+_TEMPORARY_FAILURE = 75
+_DISK_FULL = Fault("other", "the disk is full; free some space and run again")
+
+
+def run_agent(site: Site, folder: Path) -> tuple[Attempt, Evidence | None]:
+    """Writes the logs, the patch and the archive into `folder`. With a fault there is no evidence."""
+    job, began = site.job, time.monotonic()
+    attempt = Attempt(job.key, job.parts, now(), job.commit, str(site.workspace.root), Executor())
+    evidence = None
+    if fault := run_setup(site, folder):
+        attempt = replace(attempt, fault=fault)
+    else:
+        observer = Observer(site.workspace, site.scratch, after_setup=bool(job.setup))
+        attempt = _run(site, folder, attempt)
+        if not attempt.fault:
+            attempt, evidence = _record(site, folder, attempt, observer)
+    sizes = {file.name: file.stat().st_size for file in sorted(folder.iterdir())}
+    milliseconds = round((time.monotonic() - began) * 1000)
+    attempt = replace(attempt, sizes=sizes, inherited=inherited_summary(), duration_ms=milliseconds)
+    return codec.redacted(attempt, job.redactor()), evidence
+
+
+def run_setup(site: Site, folder: Path | None = None) -> Fault | None:
+    job, redactor = site.job, site.job.redactor()
+    site.write_prompt()
+    for script in job.setup:
+        cwd = site.cwd if site.cwd.is_dir() else site.workspace.root
+        output = run_script(
+            script, cwd, site.agent_environment(), max(900, job.agent.timeout_seconds), site.scratch
+        )
+        if not output.end.succeeded:
+            if folder:
+                (folder / STDOUT).write_bytes(redactor.binary(output.stdout))
+                (folder / STDERR).write_bytes(redactor.binary(output.stderr))
+            return Fault("setup", f"setup {output.end}: {script.strip()}")
+    return None
+
+
+def _run(site: Site, folder: Path, attempt: Attempt) -> Attempt:
+    job, adapter = site.job, adapter_for(site.job.agent.adapter)
+    (site.scratch / "adapter").mkdir()
+    setting = Setting(
+        job.prompt,
+        site.prompt_file,
+        site.workspace.root,
+        site.cwd,
+        site.scratch / "adapter",
+        site.agent_environment(),
+    )
+    launch = adapter.launch(job.agent, setting)
+    logs = (folder / STDOUT, folder / STDERR)
+    environ = {**setting.environ, **launch.env}
+    end = supervise(
+        launch.argv, site.cwd, environ, job.agent.timeout_seconds, logs, job.redactor(), launch.stdin
+    )
+    started = not (end.problem or end.aborted)
+    account = (
+        adapter.account(job.agent, setting, Exit(end.code, end.timed_out, *logs)) if started else Account()
+    )
+    shutil.rmtree(setting.scratch, ignore_errors=True)  # its logs are not redacted
+    command = job.redactor().text("\0".join(launch.argv)).split("\0")
+    failure = (
+        account.failure
+        if end.succeeded
+        else f"the agent {end}" + (f": {account.failure}" if account.failure else "")
+    )
+    return replace(
+        attempt,
+        executor=Executor(
+            shlex.join(command)[:2000],
+            end.code,
+            end.signal,
+            end.timed_out,
+            end.aborted,
+            duration_ms=end.duration_ms,
+        ),
+        fault=_fault(job, end, account, logs, site.workspace.home),
+        failure=failure,
+        model=account.model,
+        usage=account.usage,
+        tool_calls=account.tool_calls,
+        warnings=account.warnings,
+    )
+
+
+def _fault(job: Job, end: End, account: Account, logs: tuple[Path, Path], disk: Path) -> Fault | None:
+    """Tell the environment's failures from the agent's."""
+    if end.aborted or (cancelled.is_set() and not end.succeeded):
+        return Fault("other", "cancelled")
+    if end.problem:
+        return Fault("start", f"the agent {end}")
+    if account.fault:
+        return account.fault
+    if is_full(disk) or (
+        not end.succeeded and re.search("No space left on device|ENOSPC", tail(logs[1], 500))
+    ):
+        return _DISK_FULL
+    if not end.timed_out and end.code in (126, 127):
+        return Fault("start", f"the agent could not start (exit {end.code})")
+    if not end.timed_out and end.code in (_TEMPORARY_FAILURE, *job.agent.error_exit_codes):
+        return Fault("other", f"the agent exited with {end.code}, which means that its environment failed")
+    for pattern in job.agent.error_patterns:
+        if any(re.search(pattern, log.read_text(errors="replace"), re.MULTILINE) for log in logs):
+            return Fault("other", f"the agent's output matches '{pattern}' of runner.errors")
+    return None
+
+
+def is_full(folder: Path) -> bool:
+    """On a full disk, a forbidden write fails silently, and the trial would pass."""
+    return shutil.disk_usage(folder).free < 256 << 10
+
+
+def _record(site: Site, folder: Path, attempt: Attempt, observer: Observer) -> tuple[Attempt, Evidence]:
+    redactor, seen = site.job.redactor(), observer.observe()
+    (folder / PATCH).touch()
+    if seen.edits:
+        from dshreg.trial.patch import write_patch  # libgit2 is slow to load
+
+        compared = write_patch(seen.edits, folder / PATCH, site.scratch, redactor)
+        attempt = replace(attempt, changes=compared.changes, warnings=attempt.warnings + compared.warnings)
+    else:
+        attempt = replace(attempt, warnings=(*attempt.warnings, "the agent changed nothing"))
+    evidence = Evidence(attempt.changes, seen.ignored, folder / PATCH)
+    if seen.ignored:
+        (folder / IGNORED).write_text(json.dumps(redactor.data(codec.dump(seen.ignored))))
+    attempt = replace(
+        attempt, exempt=seen.exempt, redacted_paths=any(redactor.text(p) != p for p in evidence.touched())
+    )
+    try:
+        names_worktree = write_archive(site.workspace, seen.final, folder / ARCHIVE, redactor)
+    except Inexact as reason:
+        return replace(attempt, no_archive=str(reason)), evidence
+    return replace(
+        attempt, archive_digest=content_digest(folder / ARCHIVE), names_worktree=names_worktree
+    ), evidence

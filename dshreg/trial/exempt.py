@@ -1,0 +1,33 @@
+"""The folders that tools make for themselves. Writing there is not a change."""
+
+import re
+from collections.abc import Callable
+
+from dshreg.trial.scan import Manifest
+
+CACHES = (".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".tox", ".nox", ".pytype", ".pyre")
+_CACHE = re.compile(
+    rf"((?:.*?/)??(?:{'|'.join(map(re.escape, CACHES))}))/|((?:.*/)?__pycache__)/[^/]*\.pyc(\.\d+)?\Z",
+    re.DOTALL,
+)
+_VENV_PART = re.compile(
+    r"(bin|lib|include|share|etc|man)/|(lib64|pyvenv\.cfg|\.gitignore|\.lock|CACHEDIR\.TAG)\Z"
+)
+
+
+def tool_folders(fresh: Manifest, now: Manifest) -> Callable[[str], str | None]:
+    """A function that gives the tool folder which a path lies in. A folder of the base commit is never one."""
+    homes = [path.removesuffix("/pyvenv.cfg") for path in now if path.endswith("/pyvenv.cfg")]
+    environments = [home for home in homes if f"{home}/bin/python" in now and f"{home}/bin/activate" in now]
+
+    def folder_of(path: str) -> str | None:
+        inside = (
+            home
+            for home in environments
+            if path.startswith(home + "/") and _VENV_PART.match(path, len(home) + 1)
+        )
+        cache = _CACHE.match(path)
+        folder = next(inside, None) or (cache and (cache[1] or cache[2]))
+        return folder if folder and folder not in fresh else None
+
+    return folder_of

@@ -1,0 +1,50 @@
+"""The free half of a trial: run the checks, in order."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from dshreg.checks.base import Check, Evidence, Scene
+from dshreg.plan.keys import grading_keys
+from dshreg.results import codec
+from dshreg.results.records import IGNORED, PATCH, Attempt, Change, CheckResult, Grade
+from dshreg.trial.agent import is_full
+from dshreg.trial.job import Job, Site
+
+
+def stored_evidence(attempt: Attempt, folder: Path) -> Evidence:
+    ignored = json.loads((folder / IGNORED).read_bytes()) if IGNORED in attempt.sizes else []
+    return Evidence(attempt.changes, codec.load(tuple[Change, ...], ignored), folder / PATCH)
+
+
+def grade_in(site: Site, attempt: Attempt, evidence: Evidence) -> Grade:
+    site.write_prompt()
+    scene = Scene(site.workspace.root, site.scratch, site.check_environment(), site.job.redactor())
+    return grade(site.job, attempt, evidence, scene, {})
+
+
+def grade(
+    job: Job, attempt: Attempt, evidence: Evidence, scene: Scene | None, known: Mapping[str, CheckResult]
+) -> Grade:
+    """`known` has earlier results by step key; without a scene it must have every check that needs one."""
+    began = time.monotonic()
+    keys = grading_keys(job.checks)  # as of now: a script may have been edited while the agent ran
+    results = [CheckResult("runner", "runner", False, attempt.failure)] if attempt.failure else []
+    results += [
+        known.get(keys.steps.get(check.id, "")) or _timed(check, evidence, scene) for check in job.checks
+    ]
+    milliseconds = round((time.monotonic() - began) * 1000)
+    found = Grade(
+        keys.whole, "", tuple(results), duration_ms=milliseconds, warnings=job.warnings, steps=keys.steps
+    )
+    return codec.redacted(found, job.redactor())
+
+
+def _timed(check: Check, evidence: Evidence, scene: Scene | None) -> CheckResult:
+    began = time.monotonic()
+    result = check.grade(evidence, scene)
+    if scene and check.NEEDS_WORKSPACE and is_full(scene.scratch.parent.parent):
+        result = check.result(False, "the disk is full; free some space and run again", error=True)
+    return replace(result, duration_ms=round((time.monotonic() - began) * 1000))

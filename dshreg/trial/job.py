@@ -1,0 +1,80 @@
+"""A trial as plain data, which a thread or another machine can carry out alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg.adapters.base import Agent
+from dshreg.checks.base import Check
+from dshreg.redaction import Redactor
+from dshreg.source.git import inherited_environment
+from dshreg.trial.process import MARKER
+from dshreg.trial.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Job:
+    case_id: str
+    number: int
+    key: str
+    parts: Mapping[str, str]
+    commit: str
+    cwd: str
+    prompt: str
+    setup: tuple[str, ...]
+    agent: Agent
+    checks: tuple[Check, ...]
+    warnings: tuple[str, ...] = ()
+    written_secrets: Redactor = Redactor()
+    """The secrets that stand in the case or its label. Inherited ones never travel."""
+    keep_worktree: bool = False
+
+    def redactor(self) -> Redactor:
+        return self.written_secrets.also(inherited_environment()).also(self.agent.env)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a job is carried out: a workspace, and beside it a folder for our own files."""
+
+    job: Job
+    workspace: Workspace
+
+    @property
+    def scratch(self) -> Path:
+        return self.workspace.root.with_name("dshreg")
+
+    @property
+    def prompt_file(self) -> Path:
+        return self.scratch / "prompt.txt"
+
+    @property
+    def cwd(self) -> Path:
+        return self.workspace.root / self.job.cwd
+
+    def write_prompt(self) -> None:
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        self.prompt_file.unlink(missing_ok=True)
+        self.prompt_file.write_bytes(self.job.prompt.encode(errors="surrogateescape"))
+
+    def _variables(self) -> dict[str, str]:
+        root = self.workspace.root
+        return {
+            "DSH_REGRESSION_CASE_ID": self.job.case_id,
+            "DSH_REGRESSION_WORKTREE": str(root),
+            "DSH_REGRESSION_TRIAL": str(self.job.number),
+            "DSH_REGRESSION_PROMPT_FILE": str(self.prompt_file),
+            "GIT_CEILING_DIRECTORIES": str(
+                root.parent
+            ),  # without its `.git`, git must not find one further up
+            "OLDPWD": str(root),
+            MARKER: str(root.parent),
+        }
+
+    def agent_environment(self) -> dict[str, str]:
+        return inherited_environment() | dict(self.job.agent.env) | self._variables()
+
+    def check_environment(self) -> dict[str, str]:
+        """Without the label's variables: every label is judged alike."""
+        base = {"DSH_REGRESSION_BASE_COMMIT": self.workspace.snapshot.base_commit}
+        return inherited_environment() | self._variables() | base

@@ -1,0 +1,128 @@
+"""What the agent changed: the files before against the files after, under the base commit's ignore rules."""
+
+import os
+import shutil
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg.files import chunks, content_digest
+from dshreg.results.records import Change
+from dshreg.trial.exempt import tool_folders
+from dshreg.trial.scan import Manifest, State, differing, in_git_dir, is_folder, let_the_clock_pass
+from dshreg.trial.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One changed path, with where its old and new content can be read."""
+
+    path: str
+    old: Path | None
+    new: Path | None
+
+    def change(self) -> Change:
+        status = "untracked" if not self.old else "modified" if self.new else "deleted"
+        return Change(self.path, status, was_blank=_blank(self.old), is_blank=_blank(self.new))
+
+
+@dataclass(frozen=True)
+class Observation:
+    edits: list[Edit]
+    ignored: tuple[Change, ...]
+    exempt: tuple[str, ...]
+    final: Manifest
+
+
+class Observer:
+    """Made when the agent is about to start, so that what `setup` wrote belongs to the time before."""
+
+    def __init__(self, workspace: Workspace, scratch: Path, after_setup: bool) -> None:
+        self._workspace = workspace
+        self._old = scratch / "before"
+        self._start = workspace.scan() if after_setup else workspace.fresh
+        self._digests: dict[str, str] = {}
+        self._saved: set[str] = set()
+        if after_setup:
+            self._remember_setup()
+            let_the_clock_pass(scratch / "clock")
+
+    def _remember_setup(self) -> None:
+        root = self._workspace.root
+        visible, ignored, _ = self._sort(self._workspace.fresh, self._start)
+        self._digests = {path: _digest(root / path) for path in ignored if _file(self._start, path)}
+        for path in [path for path in visible if _file(self._start, path)]:
+            (self._old / path).parent.mkdir(parents=True, exist_ok=True)
+            if stat.S_IFMT(self._start[path][0]) in (stat.S_IFREG, stat.S_IFLNK):
+                shutil.copy(root / path, self._old / path, follow_symlinks=False)
+            else:
+                os.mkfifo(self._old / path)
+            self._saved.add(path)
+
+    def _sort(self, before: Manifest, after: Manifest) -> tuple[list[str], list[str], set[str]]:
+        """The files whose state differs: those that count, those that are ignored, and the tool folders."""
+        fresh = self._workspace.fresh
+        folder_of = tool_folders(fresh, self._start | after if before is not fresh else after)
+        paths, exempt = [], set()
+        for path in differing(before, after):
+            if in_git_dir(path):
+                exempt.add(f"/{path}/".partition("/.git/")[0].lstrip("/") + "/.git")
+            elif not (_file(before, path) or _file(after, path)):
+                continue
+            elif folder := folder_of(path):
+                exempt.add(folder)
+            else:
+                paths.append(path)
+        ignored = self._workspace.snapshot.rules.ignored([path for path in paths if not _file(fresh, path)])
+        return [path for path in paths if path not in ignored], sorted(ignored), exempt - {"/.git"}
+
+    def observe(self) -> Observation:
+        root, final = self._workspace.root, self._workspace.scan()
+        visible, ignored, exempt = self._sort(self._start, final)
+        # A folder of its own, since `setup` may have put a file where the commit has a folder.
+        committed = self._old.with_name("committed")
+        if wanted := [path for path in visible if _file(self._start, path) and path not in self._saved]:
+            committed.mkdir(parents=True)
+            self._workspace.snapshot.check_out(committed, wanted)
+        edits = [
+            Edit(
+                path,
+                (self._old if path in self._saved else committed) / path
+                if _file(self._start, path)
+                else None,
+                root / path if _file(final, path) else None,
+            )
+            for path in visible
+        ]
+        real = [edit for edit in edits if not self._same(edit.path, final, edit.old)]
+        unseen = [
+            _ignored_change(path, self._start, final) for path in ignored if not self._same(path, final, None)
+        ]
+        return Observation(real, tuple(unseen), tuple(sorted(exempt)), final)
+
+    def _same(self, path: str, final: Manifest, old: Path | None) -> bool:
+        """Whether a file was only touched, or written again as it was."""
+        before, after = _file(self._start, path), _file(final, path)
+        if not before or not after or before[0] != after[0]:
+            return False
+        return _digest(self._workspace.root / path) == (_digest(old) if old else self._digests.get(path))
+
+
+def _file(manifest: Manifest, path: str) -> State | None:
+    return None if is_folder(state := manifest.get(path)) else state
+
+
+def _ignored_change(path: str, before: Manifest, after: Manifest) -> Change:
+    return Change(
+        path, "untracked" if not _file(before, path) else "modified" if _file(after, path) else "deleted"
+    )
+
+
+def _digest(path: Path) -> str:
+    return os.readlink(path) if path.is_symlink() else content_digest(path) if path.is_file() else "special"
+
+
+def _blank(path: Path | None) -> bool:
+    if not path:
+        return False
+    return path.is_symlink() or not path.is_file() or not any(chunk.strip() for chunk in chunks(path))

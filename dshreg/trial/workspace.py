@@ -1,0 +1,72 @@
+"""A checkout of a snapshot. After a trial it is put back as it was, which costs far less than a new one."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from dshreg.files import remove
+from dshreg.source.snapshot import Snapshot
+from dshreg.trial.scan import (
+    Manifest,
+    differing,
+    is_folder,
+    let_the_clock_pass,
+    scan,
+    state_of,
+    times_can_be_trusted,
+)
+
+
+class Workspace:
+    def __init__(self, snapshot: Snapshot, home: Path) -> None:
+        """`home` keeps the checkout between trials, and an index that no agent gets to touch."""
+        self.snapshot = snapshot
+        self.home = home
+        self.root = home / "worktree"
+        self.root.mkdir(parents=True)
+        self._root_mode = self.root.stat().st_mode
+        self._by_content = not times_can_be_trusted(home)
+        self._index = Path(shutil.copyfile(snapshot.git_dir / "index", home / "index"))
+        snapshot.check_out(self.root, index=self._index)
+        shutil.copytree(snapshot.git_dir, self.root / ".git")
+        shutil.copyfile(self._index, self.root / ".git/index")
+        self.fresh = self.scan()
+        let_the_clock_pass(home / "clock")
+
+    def scan(self) -> Manifest:
+        if self.root.is_symlink() or not self.root.is_dir():  # the agent removed it all
+            remove(self.root)
+            self.root.mkdir(parents=True)
+        self.root.chmod(self._root_mode)
+        return scan(self.root, self._by_content)
+
+    def move(self, folder: Path) -> None:
+        """Each trial gets a path of its own: agents keep memories by path."""
+        self.root = self.root.rename(folder / self.root.name)
+
+    def reset(self) -> None:
+        """Remove whatever differs from the fresh checkout, and write again what is then missing."""
+        now = self.scan()
+        if not (dirty := differing(self.fresh, now)):
+            return
+        for path in dirty:  # parents come first, so no link is ever followed
+            if is_folder(now.get(path)) and is_folder(self.fresh.get(path)):
+                os.chmod(self.root / path, stat.S_IMODE(self.fresh[path][0]))
+                continue
+            if path in now:
+                remove(self.root / path)
+            if is_folder(self.fresh.get(path)):
+                (self.root / path).mkdir()
+        lost = [path for path in dirty if path in self.fresh and not is_folder(self.fresh[path])]
+        if files := [path for path in lost if not path.startswith(".git/")]:
+            self.snapshot.check_out(self.root, files, self._index)
+        for path in {".git/index", *lost} - set(files):
+            remove(self.root / path)
+            shutil.copy(
+                self._index if path == ".git/index" else self.snapshot.git_dir / path[5:], self.root / path
+            )
+        for path in {".git/index", *dirty} & self.fresh.keys():
+            place = f"{self.root}/{path}"
+            self.fresh[path] = state_of(place, os.lstat(place), self._by_content)
+        let_the_clock_pass(self.home / "clock")
