@@ -1,0 +1,3 @@
+import dshreg
+
+task_regress = dshreg.tasks()

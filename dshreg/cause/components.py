@@ -1,0 +1,213 @@
+"""The components of a search: those of a spec, or the differences between two labels."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from dshreg.adapters.base import Patch
+from dshreg.cause import pieces
+from dshreg.inputs.case import Case
+from dshreg.inputs.suite import SpecComponent
+from dshreg.plan.planner import Config, Planner, RunPlan
+from dshreg.source import tree
+from dshreg.source.objects import FILE, LINK
+from dshreg.text import digest
+
+Enabled = frozenset[str]
+PROBE_PREFIX = "cause-"
+
+
+@dataclass(frozen=True)
+class Components:
+    words: Mapping[str, str]
+    """Each id, and what it is."""
+    scope: str
+    scope_note: str
+    none: Config
+    mixed: Callable[[Enabled], Config]
+    all: Config | None = None
+    warnings: tuple[str, ...] = ()
+
+    def config(self, enabled: Enabled) -> Config:
+        """The endpoints are the labels themselves, so their stored trials serve."""
+        everything = enabled == self.words.keys()
+        if not enabled or (everything and self.all):
+            return self.all if enabled and self.all else self.none
+        name = PROBE_PREFIX + ("all" if everything else digest(sorted(enabled))[:10])
+        return replace(
+            self.mixed(enabled), name=name, components=tuple(one for one in self.words if one in enabled)
+        )
+
+
+def from_spec(spec: Sequence[SpecComponent], planner: Planner, case: Case, below: Config) -> Components:
+    def mixed(enabled: Enabled) -> Config:
+        config = below
+        for component in spec:
+            if component.label.name in enabled:
+                config = planner.config(case, component.label, config)
+        return config
+
+    words = {
+        c.label.name: f"the {c.kind} '{c.label.name}'" + (f" ({c.description})" if c.description else "")
+        for c in spec
+    }
+    note = "Only the components of the spec were switched; a cause outside them cannot be found."
+    return Components(words, "spec", note, below, mixed, warnings=tuple(_overlaps(spec, below)))
+
+
+def _overlaps(spec: Sequence[SpecComponent], below: Config) -> Iterator[str]:
+    variables = {c.label.name: c.label.applied_to(replace(below.agent, env={})).env for c in spec}
+    settings = {
+        c.label.name: {*variables[c.label.name], *(overlay.path for overlay in c.label.files)} for c in spec
+    }
+    for one, other in combinations(settings, 2):
+        for name in sorted(settings[one] & settings[other]):
+            yield f"'{one}' and '{other}' both set {name}; together, '{other}' wins, which can hide '{one}'."
+    for component, values in variables.items():
+        for name in [
+            name for name, value in values.items() if {**os.environ, **below.agent.env}.get(name) == value
+        ]:
+            yield f"{name} has the value that '{component}' gives it even when '{component}' is off."
+
+
+_Switch = Callable[[Config, Enabled], Config]
+_Found = tuple[dict[str, str], _Switch]
+_RUNNER = {
+    "profile": ("profile",),
+    "runner.command": ("command",),
+    "runner.args": ("args",),
+    "runner.timeout_seconds": ("timeout_seconds",),
+    "runner.inputs": ("input_files", "input_env"),
+    "runner.errors": ("error_exit_codes", "error_patterns"),
+}
+
+
+def between(baseline: RunPlan, candidate: RunPlan) -> Components:
+    old, new = baseline.config, candidate.config
+    found = [_runner(old, new), _variables(old, new), _patch_rows(old, new), *_files(baseline, candidate)]
+
+    def mixed(enabled: Enabled) -> Config:
+        config = old
+        for _, switch in found:
+            config = switch(config, enabled)
+        return config
+
+    words = {name: text for described, _ in found for name, text in described.items()}
+    note = f"Only the differences between the labels '{old.name}' and '{new.name}' were switched."
+    return Components(words, "between", note, old, mixed, new)
+
+
+def _runner(old: Config, new: Config) -> _Found:
+    settings = dict(_RUNNER)
+    if old.agent.adapter != new.agent.adapter:  # one agent's command line means nothing to another
+        together = (
+            "adapter",
+            *settings.pop("profile"),
+            *settings.pop("runner.command"),
+            *settings.pop("runner.args"),
+            "patches",
+        )
+        settings["runner.adapter"] = together
+    differing = {
+        name: {field: getattr(new.agent, field) for field in fields}
+        for name, fields in settings.items()
+        if any(getattr(old.agent, field) != getattr(new.agent, field) for field in fields)
+    }
+
+    def switch(config: Config, enabled: Enabled) -> Config:
+        changes = {
+            field: value for name in differing.keys() & enabled for field, value in differing[name].items()
+        }
+        return replace(config, agent=replace(config.agent, **changes))
+
+    return {name: f"the setting {name}" for name in differing}, switch
+
+
+def _variables(old: Config, new: Config) -> _Found:
+    before, after = old.agent.env, new.agent.env
+    names = list({**before, **after})
+
+    def switch(config: Config, enabled: Enabled) -> Config:
+        values = {name: (after if f"env:{name}" in enabled else before).get(name) for name in names}
+        return replace(
+            config, agent=replace(config.agent, env={n: v for n, v in values.items() if v is not None})
+        )
+
+    return {
+        f"env:{name}": f"the variable {name}" for name in names if before.get(name) != after.get(name)
+    }, switch
+
+
+def _patch_rows(old: Config, new: Config) -> _Found:
+    if old.agent.adapter != new.agent.adapter or old.agent.patches == new.agent.patches:
+        return {}, lambda config, _: config
+    aligned = pieces.align(
+        *([row for patch in c.agent.patches for row in pieces.rows(patch)] for c in (old, new))
+    )
+
+    def switch(config: Config, enabled: Enabled) -> Config:
+        patches = pieces.mix(aligned, lambda name: f"patch:{name}" in enabled)
+        return replace(config, agent=replace(config.agent, patches=tuple(patches)))
+
+    def meaning(row: Patch | None) -> object:
+        return row and (row.text, row.path.parent)  # a relative plugin path starts at the patch's folder
+
+    changed = [piece.name for piece in aligned if meaning(piece.old) != meaning(piece.new)]
+    return {f"patch:{name}": f"the patch row '{name}'" for name in changed}, switch
+
+
+def _files(baseline: RunPlan, candidate: RunPlan) -> Iterator[_Found]:
+    overlaid = sorted({*baseline.config.files, *candidate.config.files})
+    old, new = (
+        {
+            name: file
+            for path in overlaid
+            if (node := tree.lookup(plan.source.root, path))
+            for name, file in tree.files(node, path).items()
+        }
+        for plan in (baseline, candidate)
+    )
+    algorithm = baseline.source.repository.algorithm
+    for path in sorted({*old, *new}):
+        before, after = old.get(path), new.get(path)
+        if (before and tree.identity(before, algorithm)) != (after and tree.identity(after, algorithm)):
+            yield _sections(path, before, after) or _whole_file(path, after)
+
+
+def _whole_file(path: str, after: tree.Node | None) -> _Found:
+    def switch(config: Config, enabled: Enabled) -> Config:
+        return replace(config, files={**config.files, path: after}) if f"file:{path}" in enabled else config
+
+    return {f"file:{path}": f"the file {path}"}, switch
+
+
+def _sections(path: str, *versions: tree.Stored | tree.Loose | None) -> _Found | None:
+    """None for a file that is not Markdown, or that has no more than one section to choose from."""
+    if not path.lower().endswith((".md", ".mdc", ".markdown")) or any(v and v.mode == LINK for v in versions):
+        return None
+    texts = [
+        tree.content(version).decode(errors="surrogateescape") if version else "" for version in versions
+    ]
+    aligned = pieces.align(*map(pieces.sections, texts))
+    # Adding a section at the end adds a blank line to the one before, which is no change of that one.
+    changed = [p.name for p in aligned if (p.old and p.old.rstrip()) != (p.new and p.new.rstrip())]
+    if not changed or not any(piece.name for piece in aligned):
+        return None
+    words = {
+        f"{path}#{name}": f"the section '{name}' of {path}" if name else f"the opening text of {path}"
+        for name in changed
+    }
+
+    def switch(config: Config, enabled: Enabled) -> Config:
+        if not enabled & words.keys():
+            return config
+        text = pieces.join_sections(pieces.mix(aligned, lambda name: f"{path}#{name}" in enabled))
+        node = (
+            versions[1]
+            if enabled >= words.keys()
+            else tree.Loose(FILE, text.encode(errors="surrogateescape"))
+        )
+        return replace(config, files={**config.files, path: node})
+
+    return words, switch

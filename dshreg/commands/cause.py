@@ -1,0 +1,44 @@
+import argparse
+from pathlib import Path
+
+from dshreg.cause.search import DEFAULT_BUDGET
+from dshreg.commands import options
+from dshreg.errors import DshregError
+from dshreg.graph.loader import Loader, run_doit
+from dshreg.plan.matrix import MAX_MATRIX, Request
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_cases(parser)
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument("--spec", type=Path, metavar="SPEC", help="a file that lists the components")
+    scope.add_argument(
+        "--between", nargs=2, default=(), metavar="LABEL", help="search the differences of two labels"
+    )
+    options.add_trials(parser, "the least number of trials for an endpoint or a confirmation; default: 3")
+    budget = options.number("--budget", MAX_MATRIX)
+    parser.add_argument(
+        "--budget", type=budget, metavar="N", help=f"the most agent runs; default: {DEFAULT_BUDGET}"
+    )
+    parser.add_argument("--out", type=Path, metavar="F", help="write the result here too")
+    options.add_execution(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    cases = (*args.case, *args.cases)
+    if len(cases) != 1 or Path(cases[0]).is_dir():
+        raise DshregError("name one case, as in `dshreg cause --case FILE`")
+    request = Request(
+        cases=cases,
+        suite=args.suite,
+        labels=tuple(args.between),
+        suite_labels=bool(args.suite or not args.spec),
+        trials=args.trials or 3,
+        sample=options.sample_of(args),
+        spec=args.spec,
+        budget=args.budget,
+        cause_out=args.out,
+        scheduler=args.scheduler,
+        output_root=args.output_root,
+    )
+    return run_doit(["cause"], Loader(request), args.jobs)

@@ -1,0 +1,10 @@
+from collections.abc import Sequence
+
+from dshreg.errors import DshregError
+from dshreg.graph.loader import Loader, run_doit
+
+
+def main(args: Sequence[str]) -> int:
+    if "" in args:
+        raise DshregError("an argument is empty, which doit cannot read; leave it out")
+    return run_doit(["--help"] if list(args) == ["-h"] else args, Loader())

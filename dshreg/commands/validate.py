@@ -1,0 +1,44 @@
+import argparse
+import contextlib
+from pathlib import Path
+
+from dshreg import console
+from dshreg.commands import options
+from dshreg.engine import Engine
+from dshreg.errors import FAILED, NO_VERDICT, DshregError
+from dshreg.inputs.case import Case
+from dshreg.inputs.suite import load_spec
+from dshreg.plan.matrix import Matrix, Request, load_matrix
+from dshreg.plan.planner import Planner
+from dshreg.project import Project
+from dshreg.proof import Proof, prove
+from dshreg.store import Store
+from dshreg.text import one_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_cases(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    project, cases = Project.around(Path.cwd()), (*args.case, *args.cases)
+    request = Request(cases=cases, suite=args.suite, suite_labels=not cases or bool(args.suite))
+    matrix, planner, codes = load_matrix(project, request), Planner(), set()
+    if matrix.suite and matrix.suite.cause:
+        load_spec(matrix.suite.cause)
+    engine = Engine(project, planner, Store(project.store), request)
+    with contextlib.closing(planner.repositories), contextlib.closing(engine):
+        for case in matrix.cases:
+            proof = _validate(engine, matrix, case)
+            console.result(f"{one_line(case.id)}: {proof.message}")
+            codes.add(proof.code)
+    return NO_VERDICT if NO_VERDICT in codes else FAILED if FAILED in codes else 0
+
+
+def _validate(engine: Engine, matrix: Matrix, case: Case) -> Proof:
+    try:
+        baseline, *_ = (engine.planner.config(case, label) for label in matrix.labels_for(case))
+        return prove(engine, case, baseline)
+    except DshregError as problem:
+        console.error(problem)
+        return Proof(NO_VERDICT, "cannot run")

@@ -1,0 +1,173 @@
+"""`cause:<case>`. Each probe is a run of cached trial tasks, so a search that is repeated replays for free."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from doit.exceptions import BaseFail
+from doit.task import Task
+
+from dshreg import console
+from dshreg.cause import components as catalogue
+from dshreg.cause.components import PROBE_PREFIX, Components, Enabled
+from dshreg.cause.search import DEFAULT_BUDGET, Finding, Interrupted, find_cause
+from dshreg.errors import FAILED, NO_VERDICT, PASSED, DshregError
+from dshreg.graph.actions import make_task, task_name
+from dshreg.graph.session import Session
+from dshreg.graph.trials import clean, obtain_now, run_name
+from dshreg.graph.verdicts import ending
+from dshreg.inputs.case import Case
+from dshreg.inputs.document import shown
+from dshreg.inputs.suite import load_spec
+from dshreg.plan.planner import RunPlan
+from dshreg.results import codec
+from dshreg.results.export import write_json
+from dshreg.results.records import Cause, Probe
+from dshreg.results.runfile import CAUSE_FILE
+from dshreg.text import one_line
+from dshreg.trial.process import cancelled
+
+DEFAULT_TRIALS = 3
+
+
+def cause_tasks(
+    session: Session, selected: Callable[[str], bool], dormant: bool
+) -> tuple[list[Task], list[RunPlan]]:
+    """The tasks, and the endpoint runs that the selected ones need beyond the suite's own.
+
+    When doit runs all the tasks of a `dodo.py`, these are `dormant`: nobody has asked to pay for a search.
+    """
+    tasks, extra = [], []
+    for case in session.matrix.cases:
+        name = task_name("cause", case.id)
+        endpoints = _Search(session, case).endpoints() if selected(name) else []
+        extra += [plan for plan in endpoints if not any(plan is own for own in session.plans[case.id])]
+        result = _result_file(session, case)
+        tasks.append(
+            make_task(
+                name,
+                partial(_find, session, case),
+                doc="find the components that make this case fail",
+                task_dep=[run_name(plan) for plan in endpoints],
+                file_dep=[
+                    shown(path)
+                    for path in (_spec(session), *map(session.run_file, endpoints))
+                    if path and endpoints
+                ],
+                targets=[] if dormant else [shown(result)],
+                uptodate=[dormant],
+                clean=[partial(clean, result)],
+            )
+        )
+    return tasks, extra
+
+
+def _spec(session: Session) -> Path | None:
+    suite, request = session.matrix.suite, session.request
+    return request.spec or (suite.cause if suite and len(request.labels) < 2 else None)
+
+
+def _result_file(session: Session, case: Case) -> Path:
+    return session.run_file(session.plans[case.id][0]).parent.with_name(CAUSE_FILE)
+
+
+class _Search:
+    def __init__(self, session: Session, case: Case) -> None:
+        self.session = session
+        self.case = case
+        self.labels = session.plans[case.id]
+        self.trials = session.request.trials or DEFAULT_TRIALS
+        self.components = self._components()
+        self.drawn: dict[Enabled, RunPlan] = {}
+
+    def _components(self) -> Components:
+        if spec := _spec(self.session):
+            below = self.labels[0].config
+            below = below if self.session.matrix.labels else replace(below, name=f"{PROBE_PREFIX}none")
+            return catalogue.from_spec(load_spec(spec), self.session.planner, self.case, below)
+        if len(self.labels) < 2:
+            raise DshregError(
+                "a cause needs a spec or two labels; pass --spec FILE or --between BASELINE CANDIDATE"
+            )
+        return catalogue.between(*self.labels[:2])
+
+    def endpoints(self) -> list[RunPlan]:
+        own = {plan.config.name: plan for plan in self.labels}
+        configs = [self.components.config(frozenset(enabled)) for enabled in ((), self.components.words)]
+        named = {config.name: config for config in configs if self.components.words}
+        return [
+            own.get(name) or self.session.planner.plan(self.case, config, self.trials)
+            for name, config in named.items()
+        ]
+
+    def draw(self, enabled: Enabled, count: int) -> Sequence[frozenset[str]]:
+        """Trials of a set are numbered in the order drawn, so none ever serves as evidence twice."""
+        try:
+            earlier = self.drawn.get(enabled) or self.session.planner.plan(
+                self.case, self.components.config(enabled), 0
+            )
+            plan = replace(earlier, trials=earlier.trials + count)
+            numbers = plan.numbers[earlier.trials :]
+            obtain_now(self.session, [(plan, number) for number in numbers])
+        except DshregError as problem:
+            raise Interrupted(str(problem)) from None
+        self.drawn[enabled] = plan
+        failures = []
+        for result in (self.session.result(plan, number) for number in numbers):
+            assert result
+            if not result.grade or result.outcome == "error":
+                raise Interrupted(
+                    f"with {', '.join(plan.config.components) or plan.config.name}: {result.error}"
+                )
+            failures.append(frozenset(check.id for check in result.grade.checks if not check.passed))
+        return failures
+
+    def run(self) -> Cause:
+        words, budget = self.components.words, self.session.request.budget or DEFAULT_BUDGET
+        finding = find_cause(
+            list(words), self.draw, trials=self.trials, budget=budget, describe=words.__getitem__
+        )
+        about = self.labels[: 1 if self.components.scope == "spec" else 2]
+        return Cause(
+            case_id=self.case.id,
+            scope=self.components.scope,
+            scope_note=self.components.scope_note,
+            status=finding.status,
+            minimal_set=finding.minimal_set,
+            probes=self._probes(finding),
+            explanation=" ".join([finding.explanation, *self.components.warnings]),
+            check=finding.check,
+            components=words,
+            runs=finding.runs,
+            errored=finding.errored,
+            warnings=self.components.warnings,
+            about=tuple(plan.key(1) + plan.grading.whole for plan in about),
+        )
+
+    def _probes(self, finding: Finding) -> tuple[Probe, ...]:
+        judged = {frozenset(probe.enabled): probe for probe in finding.probes}
+        probes = []
+        for enabled, plan in self.drawn.items():
+            view, found = self.session.view(plan), judged.get(enabled)
+            ordered = tuple(name for name in self.components.words if name in enabled)
+            outcome = found.outcome if found and not view.errors else "error"
+            probes.append(
+                Probe(ordered, outcome, str(view.file), *((found.failed, found.trials) if found else (0, 0)))
+            )
+        return tuple(probes)
+
+
+def _find(session: Session, case: Case) -> BaseFail | None:
+    cause = codec.redacted(_Search(session, case).run(), console.redactor())
+    if cancelled.is_set():
+        return None
+    session.progress.close()
+    files = [_result_file(session, case), *([session.request.cause_out] if session.request.cause_out else [])]
+    for file in files:
+        write_json(file, codec.dump(cause))
+    members = ", ".join(map(one_line, cause.minimal_set)) or "(none)"
+    console.result(f"{cause.status}: {members}\n{cause.explanation}\n{files[-1].absolute()}")
+    return ending(
+        NO_VERDICT if cause.errored else PASSED if cause.status == "confirmed" else FAILED, cause.status
+    )

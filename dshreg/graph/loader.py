@@ -1,0 +1,192 @@
+"""The ways in: a `doit.LOADER` plugin, a task creator for a `dodo.py`, and `run_doit` for our own commands."""
+
+import atexit
+import contextlib
+import inspect
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from doit.cmd_base import DoitCmdBase, TaskLoader2
+from doit.doit_cmd import DoitMain
+from doit.task import Task
+
+from dshreg import console
+from dshreg.errors import NO_VERDICT, DshregError, did_you_mean
+from dshreg.graph import actions, verdicts
+from dshreg.graph.cause import cause_tasks
+from dshreg.graph.session import Session
+from dshreg.graph.trials import run_task, trial_name, trial_tasks
+from dshreg.graph.variables import request_from_variables
+from dshreg.plan.matrix import Request
+from dshreg.project import Project
+
+_OURS = ("trial", "run", "report", "cause", "gate")
+
+
+@dataclass(frozen=True)
+class _Invocation:
+    """What doit was asked to do."""
+
+    command: str
+    selected: Sequence[str]
+    """Empty for all tasks."""
+    options: dict[str, Any]
+
+    def selects(self, name: str) -> bool:
+        return any(fnmatchcase(name, wanted) if "*" in wanted else name == wanted for wanted in self.selected)
+
+    @property
+    def ours(self) -> bool:
+        return not self.selected or any(
+            "*" in name or name.partition(":")[0] in _OURS for name in self.selected
+        )
+
+
+class Loader(TaskLoader2):  # type: ignore[misc]
+    """`[tool.doit] loader = "dshreg"`. Our own commands pass a request in place of doit's variables."""
+
+    def __init__(
+        self, request: Request | None = None, announce: verdicts.Announce = verdicts.print_summary
+    ) -> None:
+        super().__init__()
+        self.request = request
+        self.announce = announce
+
+    def setup(self, opt_values: dict[str, Any]) -> None:
+        self.options = opt_values
+
+    def load_doit_config(self) -> dict[str, Any]:
+        config = {"default_tasks": ["gate"], "backend": "json", "dep_file": ""}
+        return config | ({"reporter": actions.QuietReporter} if self.request else {})
+
+    def load_tasks(self, cmd: DoitCmdBase, pos_args: list[str]) -> list[Task]:
+        cmd.dep_manager = actions.no_database()
+        asked = _Invocation(cmd.get_name(), cmd.sel_tasks, self.options)
+        try:
+            if asked.command in ("forget", "ignore"):
+                raise DshregError(
+                    f"`{asked.command}` has no effect: the store decides; for new trials, pass sample=NAME"
+                )
+            session = _open(
+                self.request or request_from_variables(None, strict=True), asked, live=bool(self.request)
+            )
+            tasks = _tasks(session, asked, self.announce)
+            _refuse_unknown(tasks, asked, pos_args)
+        except (DshregError, OSError) as problem:
+            console.error(problem)
+            raise SystemExit(NO_VERDICT) from None
+        return tasks
+
+
+def dodo_tasks(suite: str | None) -> list[Task]:
+    """Our tasks among the user's. A broken suite fails `gate`, and leaves their other tasks working."""
+    asked = _calling_invocation()
+    try:
+        session = _open(request_from_variables(suite, strict=False), asked, live=False)
+        tasks = _tasks(session, asked, verdicts.print_summary)
+        ours = [name for name in asked.selected if name.partition(":")[0] in _OURS]
+        _refuse_unknown(tasks, asked, ours)
+    except (DshregError, OSError) as problem:
+        if asked.selected and asked.ours:
+            console.error(problem)
+            raise SystemExit(NO_VERDICT) from None
+        console.warn(f"dshreg's tasks are not available: {console.describe(problem)}")
+        return [actions.make_task("gate", lambda: verdicts.ending(NO_VERDICT, "no suite"), uptodate=[False])]
+    return tasks
+
+
+def _calling_invocation() -> _Invocation:
+    """doit tells a task creator nothing of its command line, but the command is on the stack."""
+    frame = inspect.currentframe()
+    while frame:
+        command, options = frame.f_locals.get("self"), frame.f_locals.get("params")
+        if frame.f_code is DoitCmdBase.execute.__code__ and command and options is not None:
+            return _Invocation(command.get_name(), command.sel_tasks or (), options)
+        frame = frame.f_back
+    return _Invocation("list", (), {})
+
+
+def _open(request: Request, asked: _Invocation, live: bool) -> Session:
+    project = Project.around(Path.cwd(), request.output_root)
+    if asked.command == "run" and (not asked.selected or asked.selects("gate") or asked.selects("report")):
+        for report in verdicts.suite_reports(project).values():  # if this run breaks off, no old PASS is left
+            report.unlink(missing_ok=True)
+    session = Session(project, request, max(1, asked.options.get("num_process", 1)), live)
+    atexit.register(_finish, session)
+    return session
+
+
+def _tasks(session: Session, asked: _Invocation, announce: verdicts.Announce) -> list[Task]:
+    trials = session.trials()
+    if session.request.shard:
+        rest = [verdicts.shard_gate_task(session)]
+    else:
+        causes, endpoints = cause_tasks(
+            session, lambda name: asked.selects(name) or asked.selects("cause"), dormant=not asked.selected
+        )
+        trials += [(plan, number) for plan in endpoints for number in plan.numbers]
+        plans = [*(plan for plans in session.plans.values() for plan in plans), *endpoints]
+        rest = [
+            *actions.group("run", "write each label's run.json", (run_task(session, plan) for plan in plans)),
+            *actions.group("cause", "find the components that make a case fail", causes),
+            *verdicts.report_tasks(session),
+            verdicts.gate_task(session, announce),
+        ]
+    tasks = [
+        *actions.group(
+            "trial", "run the agent and its checks, once for each trial", trial_tasks(session, trials)
+        ),
+        *rest,
+    ]
+    if asked.command == "run" and asked.ours:
+        asked.options["par_type"] = (
+            "thread"  # doit's worker processes would outlive a signal, with their agents
+        )
+        if asked.options.get("always"):
+            console.warn("stored trials are never run again; for new ones, pass sample=NAME")
+        needed = _needed(tasks, asked)
+        session.preflight(trial for trial in trials if trial_name(*trial) in needed)
+        actions.handle_signals()
+    return tasks
+
+
+def _needed(tasks: list[Task], asked: _Invocation) -> set[str]:
+    """The selected tasks and all that they depend on."""
+    by_name = {task.name: task for task in tasks}
+    waiting = [name for name in by_name if not asked.selected or asked.selects(name)]
+    needed: set[str] = set()
+    while waiting:
+        if (name := waiting.pop()) not in needed:
+            needed.add(name)
+            waiting += by_name[name].task_dep
+    return needed
+
+
+def _refuse_unknown(tasks: list[Task], asked: _Invocation, names: Sequence[str]) -> None:
+    """doit exits with 0 for a wildcard that matches nothing, and crashes on `info` of an unknown task."""
+    known = [task.name for task in tasks]
+    for name in names if asked.command in ("run", "info") else ():
+        if not any(map(_Invocation("", [name], {}).selects, known)) and not any(
+            name in task.targets for task in tasks
+        ):
+            raise DshregError(f"there is no task '{name}'; {did_you_mean(name, known)}")
+
+
+def _finish(session: Session) -> None:
+    session.close()
+    if code := actions.signal_exit_code():  # doit itself would exit with 2
+        with contextlib.suppress(OSError):
+            console.note("cancelled; finished trials are kept")
+            sys.stdout.flush()
+        os._exit(code)
+
+
+def run_doit(args: Sequence[str], loader: Loader, jobs: int = 1) -> int:
+    DoitMain.BIN_NAME = "dshreg doit"
+    code = DoitMain(loader, config_filenames=()).run([*(["-n", str(jobs)] if jobs > 1 else []), *args]) or 0
+    return min(int(code), NO_VERDICT)  # doit has 3 for a bad command line

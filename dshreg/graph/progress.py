@@ -1,0 +1,74 @@
+"""Progress on stderr: a line for each trial, and on a terminal also a live view of those that are running."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from dshreg import console
+from dshreg.results.export import Result
+from dshreg.text import one_line
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.text import Text
+
+
+class Progress:
+    def __init__(self, alone: bool) -> None:
+        """Unless we are `alone` on the screen, doit says which task starts."""
+        self.total = 0
+        self.reused = 0
+        self._outcomes: list[str] = []
+        self._running: dict[str, float] = {}
+        self._began = time.monotonic()
+        self._alone = alone
+        self._live: Live | None = None
+
+    def expect(self, pending: int, reused: int = 0) -> None:
+        self.total += pending
+        self.reused += reused
+        if pending and self._alone and sys.stderr.isatty() and not self._live:
+            from rich.console import Console
+            from rich.live import Live
+
+            screen = Console(stderr=True, soft_wrap=True)
+            self._live = Live(
+                console=screen, get_renderable=self._view, transient=True, redirect_stdout=False
+            )
+            self._live.start()
+
+    def start(self, title: str) -> None:
+        self._running[title] = time.monotonic()
+        if self._alone and not self._live:
+            console.note(f"started {one_line(title)}")
+
+    def finish(self, title: str, result: Result) -> None:
+        seconds = time.monotonic() - self._running.pop(title)
+        self._outcomes.append(result.outcome)
+        how = "no agent run" if result.reused else f"{seconds:.1f} s"
+        why = f": {one_line(result.error)}" if result.error else ""
+        place = f"[{len(self._outcomes)}/{max(self.total, len(self._outcomes))}]"
+        console.note(f"{place} {one_line(title)}: {result.outcome} ({how}){why}")
+
+    def _view(self) -> "Text":
+        from rich.text import Text
+
+        now, running, done = time.monotonic(), dict(self._running), self._outcomes
+        view = Text(no_wrap=True, overflow="ellipsis")
+        view.append(f"{len(done)}/{self.total} done", "bold")
+        view.append(f"  {len(running)} running  {self.reused} reused  ")
+        view.append(f"{done.count('fail')} failed", "red" if "fail" in done else "")
+        view.append(f"  {done.count('error')} errors" if "error" in done else "", "yellow")
+        view.append(f"  {_clock(now - self._began)} elapsed")
+        for title, began in list(running.items())[:12]:
+            view.append(f"\n  {_clock(now - began)}  {one_line(title)}", "dim")
+        return view
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+
+def _clock(seconds: float) -> str:
+    return f"{int(seconds // 60)}:{int(seconds % 60):02}"

@@ -1,0 +1,155 @@
+"""What the tasks of one doit invocation share: the plans, and the results so far."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from dshreg import console
+from dshreg.engine import Engine
+from dshreg.graph.progress import Progress
+from dshreg.inputs.case import Case
+from dshreg.plan.decide import slot_of, stored
+from dshreg.plan.fingerprint import inherited_summary
+from dshreg.plan.matrix import Request, load_matrix
+from dshreg.plan.planner import Planner, RunPlan
+from dshreg.project import Project
+from dshreg.results.export import Result, build_run, is_written, run_folder, write_run
+from dshreg.results.runfile import RUN_FILE
+from dshreg.results.verdict import RunView, Verdict
+from dshreg.source import tree
+from dshreg.store import Store
+from dshreg.text import some
+from dshreg.trial.scratch import sweep, temporary_root
+
+Wanted = tuple[RunPlan, int]
+"""A trial: its run, and its number."""
+
+
+class Session:
+    def __init__(self, project: Project, request: Request, jobs: int = 1, live: bool = False) -> None:
+        self.project = project
+        self.request = request
+        self.jobs = jobs
+        self.matrix = load_matrix(project, request)
+        self.planner = Planner(request.sample)
+        self.store = Store(project.store)
+        self.progress = Progress(live)
+        self.plans = {case.id: self._plans(case) for case in self.matrix.cases}
+        self.compared: dict[str, list[RunView]] = {}
+        self.verdict: Verdict | None = None
+        self._results: dict[tuple[str, str], Result | None] = {}
+        self._views: dict[tuple[str, str], RunView] = {}
+        self._seats = threading.Semaphore(jobs)
+        self._lock = threading.Lock()
+        self._engine: Engine | None = None
+
+    def _plans(self, case: Case) -> list[RunPlan]:
+        trials, gate = self.matrix.trials_for(case), self.matrix.gate
+        configs = [self.planner.config(case, label) for label in self.matrix.labels_for(case)]
+        plans = [self.planner.plan(case, config, trials) for config in configs]
+        for path in {path for config in configs for path in config.files}:
+            if not any(tree.lookup(plan.source.root, path) for plan in plans):
+                console.warn(
+                    f"no label finds its file {path} in {plans[0].source.repository.root}; check the name"
+                )
+        return (
+            [replace(plan, gate=gate, first_look=trials) for plan in plans]
+            if gate == "significant"
+            else plans
+        )
+
+    def trials(self) -> list[Wanted]:
+        """This invocation's trials. A shard's share depends on the suite alone, never on what is stored."""
+        every = [(plan, number) for plans in self.plans.values() for plan in plans for number in plan.numbers]
+        if not self.request.shard:
+            return every
+        index, shards = self.request.shard
+        return sorted(every, key=lambda one: (one[0].case.id, one[0].config.name, one[1]))[
+            index - 1 :: shards
+        ]
+
+    @property
+    def engine(self) -> Engine:
+        with self._lock:
+            self._engine = self._engine or Engine(self.project, self.planner, self.store, self.request)
+            return self._engine
+
+    def result(self, plan: RunPlan, number: int) -> Result | None:
+        """What this invocation got for a trial, else what the store has."""
+        name = (plan.key(number), plan.grading.whole)
+        if name not in self._results:
+            found = stored(slot_of(self.store, plan, number), plan)
+            self._results[name] = (
+                Result(found.kept.attempt, found.kept.folder, found.grade, reused=True) if found else None
+            )
+        return self._results[name]
+
+    def is_done(self, plan: RunPlan, number: int) -> bool:
+        result = self.result(plan, number)
+        return bool(result and not (result.reused and self.request.keep_worktrees))
+
+    def preflight(self, trials: Iterable[Wanted]) -> None:
+        """Refuse whatever cannot work before any agent starts."""
+        wanted = list(trials)
+        pending = [(plan, number) for plan, number in wanted if not self.is_done(plan, number)]
+        for plan in {id(plan): plan for plan, _ in pending}.values():
+            self.engine.preparer.job(plan, 1)
+        if pending:
+            self.engine.connect()
+        self.progress.expect(len(pending), len(wanted) - len(pending))
+
+    def obtain(self, plan: RunPlan, number: int) -> None:
+        if self.is_done(plan, number):
+            return
+        with self._seats:  # searches and further looks start runners of their own
+            self.progress.start(plan.title(number))
+            result = self.engine.obtain(plan, number)
+            self._results[plan.key(number), plan.grading.whole] = result
+            self.progress.finish(plan.title(number), result)
+
+    def run_file(self, plan: RunPlan) -> Path:
+        return run_folder(self.project, plan) / RUN_FILE
+
+    def run_is_written(self, plan: RunPlan) -> bool:
+        results = [self.result(plan, number) for number in plan.numbers]
+        sound = [result for result in results if result and result.outcome != "error"]
+        if len(sound) < len(results):
+            return False
+        file = self.run_file(plan)
+        run = build_run(file.parent, plan, sound)
+        if written := is_written(file.parent, run, sound):
+            self._views[plan.case.id, plan.id] = RunView(file, run)
+        return written
+
+    def view(self, plan: RunPlan) -> RunView:
+        """A run as its `run.json` has it, written now if need be. `reused` speaks of this invocation."""
+        if (plan.case.id, plan.id) not in self._views and not self.run_is_written(plan):
+            results = [
+                self.result(plan, n) or self.engine.error(plan, n, "was not run") for n in plan.numbers
+            ]
+            folder = self.run_file(plan).parent
+            self._views[plan.case.id, plan.id] = write_run(
+                self.project, folder, build_run(folder, plan, results), results
+            )
+        return self._views[plan.case.id, plan.id]
+
+    def warn_of_other_environments(self) -> None:
+        now = set(inherited_summary().split())
+        then = {result.attempt.inherited for result in self._results.values() if result and result.reused}
+        if names := sorted(
+            {entry.rpartition(":")[0] for summary in then for entry in now ^ set(summary.split())}
+        ):
+            console.warn(
+                f"reused trials ran under other values of {some(names)};"
+                " if the agent depends on one, name it in runner.inputs.env"
+            )
+
+    def close(self) -> None:
+        self.progress.close()
+        if self._engine:
+            self._engine.close()
+            self._engine = None
+        else:
+            sweep(temporary_root(self.project.root))
+        self.planner.repositories.close()

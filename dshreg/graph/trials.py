@@ -1,0 +1,89 @@
+"""`trial:<case>:<label>:<n>` and `run:<case>:<label>`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from doit.task import Task
+
+from dshreg.files import remove, write_whole
+from dshreg.graph.actions import Adopt, make_task, run_nested, task_name
+from dshreg.graph.session import Session, Wanted
+from dshreg.inputs.document import shown
+from dshreg.plan.decide import slot_of
+from dshreg.plan.planner import RunPlan
+from dshreg.project import make_ignored
+
+
+def trial_name(plan: RunPlan, number: int) -> str:
+    return task_name("trial", plan.case.id, plan.config.name, number)
+
+
+def run_name(plan: RunPlan) -> str:
+    return task_name("run", plan.case.id, plan.config.name)
+
+
+def _target(session: Session, plan: RunPlan, number: int) -> str:
+    return shown(slot_of(session.store, plan, number).grade_file(plan.grading.whole))
+
+
+def trial_tasks(session: Session, trials: Sequence[Wanted]) -> list[Task]:
+    inputs = {id(plan): _inputs(session, plan) for plan in {id(plan): plan for plan, _ in trials}.values()}
+    return [
+        make_task(
+            trial_name(plan, number),
+            partial(session.obtain, plan, number),
+            doc="one agent run and its checks",
+            file_dep=inputs[id(plan)],
+            targets=[_target(session, plan, number)],
+            uptodate=[
+                Adopt(partial(session.is_done, plan, number), "the store has this trial (see `dshreg plan`)")
+            ],
+            meta={
+                "git_ref": plan.case.fixture.git_ref,
+                "commit": plan.source.commit.id,
+                "key": plan.key(number),
+            },
+        )
+        for plan, number in trials
+    ]
+
+
+def _inputs(session: Session, plan: RunPlan) -> list[str]:
+    """The case, the resolved ref, and the suite that holds the label. The ref gets a file to stand for it."""
+    ref = session.project.refs / plan.source.commit.id
+    if not ref.exists():
+        make_ignored(ref.parent)
+        write_whole(ref, f"{plan.source.commit.id}\n")
+    suite = session.matrix.suite
+    labelled = [suite.file] if suite and plan.config.name in suite.labels else []
+    return [shown(path) for path in (plan.case.file, ref, *labelled)]
+
+
+def run_task(session: Session, plan: RunPlan) -> Task:
+    def write() -> None:
+        session.view(plan)
+
+    return make_task(
+        run_name(plan),
+        write,
+        doc="write run.json",
+        task_dep=[trial_name(plan, number) for number in plan.numbers],
+        file_dep=[_target(session, plan, number) for number in plan.numbers],
+        targets=[shown(session.run_file(plan))],
+        uptodate=[Adopt(partial(session.run_is_written, plan), "run.json agrees with the store")],
+        clean=[partial(clean, session.run_file(plan).parent)],
+    )
+
+
+def clean(path: Path, dryrun: bool) -> None:
+    if path.exists():
+        print(f"removing {shown(path)}")
+        if not dryrun:
+            remove(path)
+
+
+def obtain_now(session: Session, trials: Sequence[Wanted]) -> None:
+    """Run further trials from inside a task, as tasks."""
+    session.preflight(trials)
+    run_nested(trial_tasks(session, trials), session.jobs)
