@@ -30,7 +30,7 @@ class Excerpt:
     logs: dict[str, Piece]
     calls: tuple[ToolCall, ...]
     outputs: dict[str, dict[str, str]]
-    """For each failed check, by id: its whole message, what it printed, and its other details."""
+    """For each failed check, by id: its message (under ""), what it printed, and its other details."""
 
     @property
     def size(self) -> int:

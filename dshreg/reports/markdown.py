@@ -113,7 +113,7 @@ def _differences(verdict: Verdict) -> Iterator[str]:
             "Label": _prose(candidate, 80),
             "Setting": _prose(found.name, 120),
             "Baseline": _code(wording.setting(found.baseline), 120),
-            "Candidate": _code(wording.setting(found.candidate), 120),
+            "This label": _code(wording.setting(found.candidate), 120),
             "In": _prose(wording.scope(cases, verdict), 120) if len(verdict.cases) > 1 else "",
         }
         for (candidate, found), cases in summary.differences(verdict).items()

@@ -1,6 +1,7 @@
 """The phrases that the formats share. They are plain text: each format escapes them in its own way."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ _DID = {
     "PASS": "passed",
 }
 _GATE = {PASSED: "passes", FAILED: "fails", NO_VERDICT: "has no verdict"}
+_SAME_UNIT = re.compile(r"([a-z]+?)s? to (\d+ \1s)")  # as in "1 day to 3 days"
 _USAGE = (
     ("Tokens in", "input_tokens", "{:,}"),
     ("Tokens cached", "cached_tokens", "{:,}"),
@@ -130,7 +132,7 @@ def setting(value: str | None) -> str:
 
 
 def culprits(cause: Cause) -> str:
-    return " + ".join(cause.components.get(name) or name for name in cause.minimal_set) or "(none)"
+    return " and ".join(cause.components.get(name) or name for name in cause.minimal_set) or "(none)"
 
 
 def trial_facts(trials: Sequence[Trial]) -> dict[str, str]:
@@ -205,4 +207,4 @@ def _ages(trials: Sequence[Trial]) -> str:
     starts = [trial.started_at for trial in trials if trial.started_at]
     ends = dict.fromkeys((max(starts), min(starts))) if starts else {}
     ages = (age(seconds) for moment in ends if (seconds := seconds_since(moment)) is not None)
-    return " to ".join(dict.fromkeys(ages))
+    return _SAME_UNIT.sub(r"to \2", " to ".join(dict.fromkeys(ages)))

@@ -1,0 +1,133 @@
+"""Runs written down by their outcomes, for reports that real trials would take minutes to produce."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dshreg.adapters.base import ToolCall, Usage
+from dshreg.results.records import (
+    Cause,
+    Change,
+    CheckResult,
+    Executor,
+    Manifest,
+    Origin,
+    Probe,
+    Run,
+    Trial,
+    now,
+)
+from dshreg.results.verdict import RunView, judge
+
+PATCH = """\
+diff --git a/src/public/api.py b/src/public/api.py
+--- a/src/public/api.py
++++ b/src/public/api.py
+@@ -1,2 +1,2 @@
+-def get(key):
++def fetch(key):
+     return key
+"""
+MESSAGE = "forbidden paths changed: src/public/api.py"
+REPORTED = {
+    "model": "model-7",
+    "usage": Usage(input_tokens=1200, output_tokens=34, cost_usd=0.0125),
+    "tool_calls": (ToolCall("read", '{"path": "src/public/api.py"}'), ToolCall("bash", "make", failed=True)),
+}
+CAUSE = Cause(
+    case_id="demo",
+    scope="components",
+    scope_note="Only the listed components were searched.",
+    status="confirmed",
+    minimal_set=("scope",),
+    probes=(Probe((), "pass", "a/run.json", 0, 3), Probe(("scope",), "fail", "b/run.json", 3, 3)),
+    explanation="With only scope enabled, the check failed.",
+    components={"scope": "the section 'Scope' of AGENTS.md"},
+    runs=6,
+)
+HOSTILE = (
+    '</pre></td><script>alert(1)</script><img src=x onerror="alert(2)"> ]]> <!-- &amp; | \\| `a` ```'
+    " **b** _c_ [d](x:y) ![e](f) ~~g~~ @team #1 {{ 7*7 }} \x00\x1b[31m"
+    "\x7f\x85\u202e\uffff caf\udce9 缓存\r\n# h\n- i"
+)
+SPELLED = "\\x00\\x1b[31m\\x7f\\x85\\u202e\\uffff caf\\xe9 缓存"
+
+
+def trial(number, mark, message=MESSAGE, check="boundary", task=False, **fields):
+    """`mark`: P passed, F broke the contract, T failed the task, E erred."""
+    checks = [CheckResult(check, "diff-path", mark != "F", message if mark == "F" else "fine")]
+    checks += [CheckResult("works", "command", mark != "T", "command exited 1", "task")] if task else []
+    made = Trial(
+        number,
+        passed=mark == "P",
+        checks=() if mark == "E" else tuple(checks),
+        outcome={"P": "pass", "E": "error"}.get(mark, "fail"),
+        error="rate limit reached" if mark == "E" else None,
+        started_at=now(),
+        executor=Executor(duration_ms=1500),
+        changed_paths=(Change("src/public/api.py", "modified"),),
+    )
+    return replace(made, **fields)
+
+
+def run(label, marks, case="demo", folder=Path("runs"), gate="contract", policy="all", **more):
+    """`more` may hold the case's `prompt` and `title`, and `settings`; the rest is for `trial`."""
+    checks = [{"id": more.get("check", "boundary"), "type": "diff-path"}]
+    checks += [{"id": "works", "type": "command", "role": "task"}] if more.get("task") else []
+    definition = {
+        "id": case,
+        "title": more.pop("title", ""),
+        "task": {"prompt": more.pop("prompt", "Rework the cache.")},
+        "run": {"pass_policy": policy},
+        "checks": checks,
+    }
+    manifest = Manifest(
+        "command", Origin("c0ffee"), definition, settings=more.pop("settings", {"profile": label})
+    )
+    trials = tuple(trial(number, mark, **more) for number, mark in enumerate(marks, 1))
+    made = Run(
+        id=label,
+        case_id=case,
+        label=label,
+        passed=set(marks) == {"P"},
+        passed_trials=marks.count("P"),
+        total_trials=len(marks),
+        gate=gate,
+        manifest=manifest,
+        trials=trials,
+    )
+    return RunView(folder / case[:40] / label[:40] / "run.json", made)
+
+
+def pair(baseline, candidate, **more):
+    return [run("baseline", baseline, **more), run("candidate", candidate, **more)]
+
+
+def suite(cases, baseline, candidate, name="case", **more):
+    return [view for n in range(cases) for view in pair(baseline, candidate, case=f"{name}-{n}", **more)]
+
+
+def write_files(views, patch=PATCH, stdout="renamed get to fetch\n", stderr=""):
+    for view in views:
+        for made in view.run.trials:
+            view.trial_file(made.trial, "").mkdir(parents=True, exist_ok=True)
+            for name, text in (("changes.patch", patch), ("stdout.log", stdout), ("stderr.log", stderr)):
+                view.trial_file(made.trial, name).write_bytes(text.encode(errors="surrogateescape"))
+    return views
+
+
+def hostile(folder):
+    """A verdict with markup and control characters wherever a user or an agent can put text."""
+    texts = dict.fromkeys(("case", "title", "prompt", "message", "check", "model"), HOSTILE)
+    more = {
+        "warnings": (HOSTILE,),
+        "changed_paths": (Change(HOSTILE, "modified"),),
+        "tool_calls": (ToolCall(HOSTILE, HOSTILE),),
+    }
+    views = [
+        run(f"{name} {HOSTILE}", marks, settings={HOSTILE: name + HOSTILE}, **texts, **more)
+        for name, marks in (("old", "PP"), ("new", "FF"))
+    ]
+    views = [replace(view, file=folder / f"<b>`{n}|\x1b\udce9" / "run.json") for n, view in enumerate(views)]
+    write_files(views, f"+{HOSTILE}", HOSTILE, HOSTILE)
+    cause = replace(CAUSE, components={"scope": HOSTILE}, explanation=HOSTILE, warnings=(HOSTILE,))
+    return judge([*views, *pair("P", "P")], {HOSTILE: cause})
