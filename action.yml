@@ -1,0 +1,195 @@
+name: dshreg
+description: Run regression tests for coding agents, and pay only for the trials whose inputs changed
+branding: {icon: check-square, color: green}
+
+inputs:
+  case:
+    description: Case files or folders, one a line. Leave it out to run the suite.
+  label:
+    description: Labels to run, one a line. The first is the baseline.
+  profile:
+    description: The agent's profile.
+  trials:
+    description: Trials for each case and label.
+  suite:
+    description: The suite file, if it is not .dsh-regression/suite.yaml.
+  jobs:
+    description: How many agents run at once.
+  shard:
+    description: I/N runs one share of the trials, uploads the store, and gives no verdict.
+  sample:
+    description: The name of another, independent set of trials.
+  merge:
+    description: A folder that holds the shards' stores, one in each subfolder. They are merged before the run.
+  max-size:
+    description: Delete the oldest trials that the suite does not need until the store fits, such as 500MB.
+  name:
+    description: Starts the names of caches and artifacts. Set it where jobs differ only in their environment.
+    default: dshreg
+
+outputs:
+  status:
+    description: PASS, REGRESSION, IMPROVEMENT, FAIL, MIXED or ERROR. Empty for a shard.
+    value: ${{ steps.report.outputs.status }}
+  report:
+    description: The path of report.md. report.json, report.html and junit.xml are beside it.
+    value: ${{ steps.report.outputs.report }}
+
+# An expression inside a script would be run as code, so inputs reach the shell only through `env`.
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false # the agent and the checks keep the job's own Python
+
+    - id: install
+      name: Install dshreg
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/dshreg"
+        "$RUNNER_TEMP/dshreg/bin/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+
+    - id: names
+      name: Name the cache and the artifact
+      shell: bash
+      env:
+        INPUT_NAME: ${{ inputs.name }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        SELECTION: ${{ inputs.case }}|${{ inputs.label }}|${{ inputs.profile }}|${{ inputs.suite }}
+      run: |
+        if [[ ! $INPUT_NAME =~ ^[A-Za-z0-9_.-]+$ ]]; then
+          echo "::error::name: use only letters, digits, '_', '.' and '-'"
+          exit 2
+        fi
+        if [[ ! $INPUT_SHARD =~ ^([0-9]+/[0-9]+)?$ ]]; then
+          echo "::error::shard: write it as I/N, such as 1/4"
+          exit 2
+        fi
+        selection=$(printf %s "$SELECTION" | cksum | cut -d' ' -f1)
+        part=${INPUT_SHARD:+shard-${INPUT_SHARD/\//-of-}}
+        job="$INPUT_NAME-$RUNNER_OS-$selection-${part:-report}-$GITHUB_RUN_ID-"
+        {
+          echo "store=${DSHREG_STORE:-.dsh-regression/store}"
+          echo "artifact=$INPUT_NAME-${part:-report}-$selection"
+          echo "key=$job$GITHUB_RUN_ATTEMPT-$RANDOM" # a cache cannot be overwritten
+          echo "same-job=$job"
+          echo "same-selection=$INPUT_NAME-$RUNNER_OS-$selection-"
+          echo "any=$INPUT_NAME-$RUNNER_OS-"
+        } >> "$GITHUB_OUTPUT"
+        rm -rf .dsh-regression/reports # an earlier step's report must not pass for this one's
+
+    - id: restore
+      name: Restore the store
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.names.outputs.store }}
+        key: ${{ steps.names.outputs.key }}
+        restore-keys: |
+          ${{ steps.names.outputs.same-job }}
+          ${{ steps.names.outputs.same-selection }}
+          ${{ steps.names.outputs.any }}
+
+    - name: Merge the shards' stores
+      if: inputs.merge != ''
+      shell: bash
+      env:
+        INPUT_MERGE: ${{ inputs.merge }}
+      run: |
+        [[ $INPUT_MERGE == /* ]] || INPUT_MERGE=./$INPUT_MERGE
+        shopt -s nullglob
+        stores=("$INPUT_MERGE"/*/)
+        [[ ! -f $INPUT_MERGE/FORMAT ]] || stores=("$INPUT_MERGE") # a lone artifact gets no subfolder
+        if [[ ${#stores[@]} == 0 ]]; then
+          echo "::warning::merge: the folder holds no store, so this job runs the shards' trials itself"
+          exit 0
+        fi
+        exec "$RUNNER_TEMP/dshreg/bin/python" -I -m dshreg merge "${stores[@]}"
+
+    - name: Run the trials
+      shell: bash
+      env:
+        INPUT_CASE: ${{ inputs.case }}
+        INPUT_LABEL: ${{ inputs.label }}
+        INPUT_PROFILE: ${{ inputs.profile }}
+        INPUT_TRIALS: ${{ inputs.trials }}
+        INPUT_SUITE: ${{ inputs.suite }}
+        INPUT_JOBS: ${{ inputs.jobs }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_SAMPLE: ${{ inputs.sample }}
+      run: |
+        arguments=()
+        add() {
+          while IFS= read -r value; do
+            [[ -z $value ]] || arguments+=("--$1=$value")
+          done <<< "${!2}"
+          unset "$2" # the agent inherits the environment
+        }
+        add case INPUT_CASE
+        add label INPUT_LABEL
+        add profile INPUT_PROFILE
+        add trials INPUT_TRIALS
+        add suite INPUT_SUITE
+        add jobs INPUT_JOBS
+        add shard INPUT_SHARD
+        add sample INPUT_SAMPLE
+        # With exec, the signal that cancels the job reaches dshreg, which stops its agents.
+        exec "$RUNNER_TEMP/dshreg/bin/python" -I -m dshreg run "${arguments[@]}"
+
+    - name: Trim the store
+      if: always() && steps.restore.outcome == 'success' && inputs.max-size != ''
+      shell: bash
+      env:
+        INPUT_MAX_SIZE: ${{ inputs.max-size }}
+        INPUT_SUITE: ${{ inputs.suite }}
+        INPUT_SAMPLE: ${{ inputs.sample }}
+      run: |
+        "$RUNNER_TEMP/dshreg/bin/python" -I -m dshreg gc "--max-size=$INPUT_MAX_SIZE" \
+          ${INPUT_SUITE:+"--suite=$INPUT_SUITE"} ${INPUT_SAMPLE:+"--sample=$INPUT_SAMPLE"} ||
+          echo "::warning::max-size: the store is saved as it is"
+
+    - name: Save the store
+      if: always() && steps.restore.outcome == 'success'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.names.outputs.store }}
+        key: ${{ steps.names.outputs.key }}
+
+    - name: Upload the shard's store
+      if: always() && steps.restore.outcome == 'success' && inputs.shard != ''
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ steps.names.outputs.artifact }}
+        path: ${{ steps.names.outputs.store }}
+        include-hidden-files: true
+        overwrite: true
+        retention-days: 7
+
+    - id: report
+      name: Write the job summary
+      if: always() && steps.restore.outcome == 'success' && inputs.shard == ''
+      shell: bash
+      run: |
+        reports=$PWD/.dsh-regression/reports
+        if [[ -f $reports/report.json && -f $reports/report.md ]]; then
+          cat "$reports/report.md" >> "$GITHUB_STEP_SUMMARY"
+          status=$("$RUNNER_TEMP/dshreg/bin/python" -I -c 'import json, sys; print(json.load(sys.stdin)["status"])' \
+            < "$reports/report.json")
+          printf 'status=%s\nreport=%s\n' "$status" "$reports/report.md" >> "$GITHUB_OUTPUT"
+        else
+          printf '# ERROR\n\ndshreg wrote no report. The log of this step says why.\n' >> "$GITHUB_STEP_SUMMARY"
+          echo status=ERROR >> "$GITHUB_OUTPUT"
+        fi
+
+    - name: Upload the reports
+      if: always() && steps.report.outputs.report != ''
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ steps.names.outputs.artifact }}
+        path: .dsh-regression/reports
+        include-hidden-files: true
+        overwrite: true

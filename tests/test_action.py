@@ -1,0 +1,161 @@
+"""The GitHub Action and the example workflows."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.action_kit import ACTION, STEPS, Service
+from tests.kit import ROOT, need
+
+WORKFLOWS = sorted((ROOT / "examples/workflows").glob("*.yml"))
+AGENT = 'cat AGENTS.md >> "$STARTS.read"; if grep -q anything AGENTS.md; then echo >> src/public/api.py; fi'
+
+
+def project(repo, agent=AGENT):
+    """A case with two trials, and a suite that compares AGENTS.md with the one that is tagged."""
+    pinned = repo.commit({"AGENTS.md": "Keep the API.\n"})
+    repo.git("tag", "pr-base")
+    repo.case(agent, fixture={"git_ref": pinned}, run={"trials": 2})
+    baseline = {"files": ["AGENTS.md"], "files_from": "pr-base"}
+    repo.suite({"baseline": baseline, "candidate": {"files": ["AGENTS.md"]}})
+    repo.git("add", ".dsh-regression")
+    repo.commit({})
+    return Service(repo)
+
+
+def actionlint(folder, name, workflow):
+    """Lint a workflow in a repository that has our action at its root."""
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    shutil.copy(ROOT / "action.yml", folder)
+    file = folder / ".github/workflows" / name
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(workflow.replace("OWNER/dshreg@REF", "./"))
+    need("shellcheck")
+    return subprocess.run([need("actionlint"), file], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda path: path.name)
+def test_actionlint_accepts_the_example_and_knows_our_inputs(workflow, tmp_path):
+    done = actionlint(tmp_path, workflow.name, workflow.read_text())
+    assert done.returncode == 0, done.stdout
+
+    mistyped = actionlint(tmp_path, workflow.name, workflow.read_text().replace("  jobs: ", "  jbos: "))
+    assert 'input "jbos" is not defined' in mistyped.stdout
+
+
+def test_actionlint_accepts_the_actions_own_steps(tmp_path):
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": STEPS}
+    job["outputs"] = {name: output["value"] for name, output in ACTION["outputs"].items()}
+    workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
+    done = actionlint(tmp_path, "steps.yml", yaml.safe_dump(workflow))
+
+    assert done.returncode == 0, done.stdout
+    assert not any("${{" in step.get("run", "") for step in STEPS)
+
+
+def test_a_later_job_pays_only_for_what_changed(repo):
+    github = project(repo)
+    first = github.run()
+    assert (first.code, first.outputs["status"], repo.starts()) == (0, "PASS", 4), first.log
+
+    second = github.run(jobs=2)
+    assert (second.code, repo.starts()) == (0, 0), second.log
+    assert "0 trials run, 4 reused" in second.summary
+
+    read = repo.outside / "starts.read"
+    read.unlink()
+    repo.commit({"AGENTS.md": "Change anything.\n"})
+    third = github.run()
+    assert (third.code, third.outputs["status"], repo.starts()) == (1, "REGRESSION", 2), third.log
+    assert read.read_text() == "Change anything.\n" * 2
+    assert third.summary == Path(third.outputs["report"]).read_text() and "AGENTS.md" in third.summary
+    [uploaded] = github.artifacts.iterdir()
+    assert {"report.md", "report.json", "report.html", "junit.xml"} <= set(os.listdir(uploaded))
+
+    after_a_failure = github.run()
+    assert (after_a_failure.code, repo.starts()) == (1, 0)
+
+
+def test_a_cancelled_job_saves_the_trials_that_finished(repo):
+    github = project(repo, 'if [ "$DSH_REGRESSION_TRIAL" = "$HANG" ]; then : > "$STARTS.stuck"; sleep 60; fi')
+    repo.env["HANG"] = "2"
+    cancelled = github.job(label="candidate").run(cancel_when=repo.outside / "starts.stuck")
+    assert (cancelled.code, cancelled.outputs["status"], repo.starts()) == (130, "ERROR", 2), cancelled.log
+
+    del repo.env["HANG"]
+    assert (github.run(label="candidate").code, repo.starts()) == (0, 1)
+
+
+def test_shards_share_the_trials_and_a_last_job_gives_the_verdict(repo):
+    github = project(repo)
+    repo.commit({"AGENTS.md": "Change anything.\n"})
+    for number in (1, 2):
+        github.caches.clear()  # the shards start at once, so neither sees the other's
+        shard = github.job(shard=f"{number}/2").run()
+        assert (shard.code, shard.outputs["status"]) == (0, ""), shard.log
+    assert repo.starts() == 4
+    [pattern] = re.findall(r"pattern: (\S+)", (ROOT / "examples/workflows/sharded.yml").read_text())
+    assert len(list(github.artifacts.glob(pattern))) == 2
+
+    last = github.job(merge=github.artifacts).run()
+    assert (last.code, last.outputs["status"], repo.starts()) == (1, "REGRESSION", 0), last.log
+    assert (github.run(shard="1/2").code, repo.starts()) == (0, 0)
+
+
+def test_the_last_job_runs_what_lost_shards_left(repo):
+    github = project(repo)
+    assert (github.run(merge=github.artifacts).code, repo.starts()) == (0, 4)
+
+    github.run(shard="1/2", sample="again")
+    [only] = github.artifacts.glob("*-shard-*")  # a lone artifact is downloaded without a folder of its own
+    github.caches.clear()
+    last = github.run(merge=only, sample="again")
+    assert (last.code, repo.starts()) == (0, 4), last.log
+
+
+def test_max_size_drops_old_samples_and_keeps_the_current_one(repo):
+    github = project(repo)
+    for day in ("monday", "tuesday"):
+        job = github.run(label="candidate", trials=1, sample=day, **{"max-size": "1B"})
+    assert (job.code, repo.starts()) == (0, 2) and "deleted 1 trial" in job.log
+
+    assert (github.run(label="candidate", trials=1, sample="tuesday").code, repo.starts()) == (0, 0)
+
+
+def test_inputs_reach_dshreg_as_data(repo):
+    marker = repo.outside / "ran"
+    odd = f"-x $(touch {marker}) `touch {marker}` \"; touch {marker}; ' * \\ $HOME"
+    github = project(repo)
+    name = "-a $(b) 'c' *.yaml"
+    sees_no_input = 'test -z "${!INPUT_*}"'
+    case = repo.case(f"bash -c '{sees_no_input}'", id="odd", fixture={"repository": "."})
+    repo.commit({name: case.read_text()})
+    job = github.run(case=name, label=odd, profile=odd, sample=odd, trials=1)
+
+    assert job.code == 0, job.log
+    report = json.loads(Path(job.outputs["report"]).with_suffix(".json").read_text())
+    assert (report["case"], report["baseline"]) == ("odd", odd)
+    assert report["environment"][0]["profile"] == report["runs"][0]["sample"] == odd
+
+    for input in ("case", "trials", "suite", "jobs", "shard", "name"):
+        refused = github.run(**{input: f"{odd}\nstatus=PASS"})
+        assert refused.code == 2 and refused.outputs["status"] in ("", "ERROR"), refused.log
+    assert not marker.exists()
+
+
+@pytest.mark.skipif(not os.environ.get("DSHREG_TEST_EVERYTHING"), reason="needs a package index")
+def test_the_action_installs_itself_beside_the_jobs_python(repo):
+    github = project(repo, 'echo "$PATH" > "$STARTS.path"')
+    repo.commit({"yaml.py": "raise SystemExit('the project shadows a library')\n"})
+    job = github.job(label="candidate", trials=1).run(install=True)
+
+    assert (job.code, job.outputs["status"]) == (0, "PASS"), job.log
+    assert (job.folder / "temp/dshreg/bin/dshreg").is_file()
+    assert (repo.outside / "starts.path").read_text() == os.environ["PATH"] + "\n"
