@@ -10,6 +10,7 @@ from dshreg.capture.rules import Rules
 from dshreg.capture.tree import Tree
 from dshreg.errors import DshregError
 from dshreg.globs import Globs
+from dshreg.project import Project
 from dshreg.source.git import GitError, git, git_line, split_paths
 from dshreg.text import some
 
@@ -26,13 +27,14 @@ class Checkout:
 
 def read_checkout(folder: Path, ref: str) -> Checkout:
     root = _root(folder)
+    cases = os.path.relpath(Project(root).cases, root) + "/"
     commit = _commit(root, ref)
     files = frozenset(split_paths(git(root, "ls-tree", "-r", "-z", "--name-only", "--full-tree", commit)))
     status = git(
         root, "status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all"
     )
     entries = [(entry[:2], entry[3:]) for entry in split_paths(status) if ".dsh-regression/" not in entry]
-    uncommitted = tuple(path for state, path in entries if state != "!!")
+    uncommitted = tuple(path for state, path in entries if state != "!!" and not path.startswith(cases))
     later = split_paths(git(root, "ls-files", "-z"))
     tree = Tree(
         files,

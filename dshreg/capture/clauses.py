@@ -10,6 +10,7 @@ from dshreg.capture.statements import either, holds, starts, whole
 
 LONGEST = 300
 """Characters in a clause. No rule is longer, and some shapes take more than linear time."""
+_LONGEST_SENTENCE = 1500
 
 _CONDITIONAL = "it holds only under a condition"
 _V, _ZV = english.VERB, chinese.VERB
@@ -88,6 +89,9 @@ def read_clauses(correction: str, names: Names, is_list: Callable[[str], bool]) 
     """`is_list` tells whether some words are only a list of paths and other things."""
     clauses: list[Clause] = []
     for number, sentence in enumerate(_sentences(correction, names)):
+        if len(sentence) > _LONGEST_SENTENCE:
+            clauses.append(Clause("", sentence, number))
+            continue
         asks = holds("[?？]", sentence)
         found = [Clause(text, text, number, question=asks) for text in _fragments(sentence)]
         found = _unsay(_share_negation(_join_lists(found, is_list)))
@@ -102,7 +106,7 @@ def _sentences(correction: str, names: Names) -> Iterator[str]:
     for line in _lines(prose, names):
         text = chinese.close_up(english.spell_out(" ".join(line.split())))
         for sentence in _SENTENCE.findall(re.sub("[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f～]", ",", text)):
-            yield from _without_asides(sentence)
+            yield from _without_asides(sentence) if len(sentence) <= _LONGEST_SENTENCE else [sentence]
 
 
 def _lines(prose: str, names: Names) -> list[str]:

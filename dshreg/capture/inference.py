@@ -13,7 +13,7 @@ from dshreg.capture.tree import Place, Tree, Unclear
 from dshreg.checks.conventions import is_dependency_file
 from dshreg.globs import Globs
 
-MAX_CHARACTERS = 50_000
+MAX_CHARACTERS = 20_000
 _WANTS_CHANGE = (Stance.PERMIT, Stance.INSTRUCT, Stance.ONLY)
 _SECOND_TRY = (
     r"\b(?:redo|try again|start over|properly|correctly|differently|instead of that|should have been"
@@ -41,7 +41,7 @@ def infer(correction: str, tree: Tree, task: str = "") -> Inference:
     if holds(_SECOND_TRY, correction):
         why = "it may ask for a better change, not for none"
         readings = [replace(reading, doubt=why) if reading.implied else reading for reading in readings]
-    readings = _rest_forbidden(readings)
+    readings = _rest_forbidden(list(dict.fromkeys(readings)))
     rules, unused = Rules(), []
     used = set()
     for reading in readings:
@@ -86,7 +86,7 @@ def _with_rule(rules: Rules, reading: Reading, target: Target, readings: list[Re
     if reading.max_files is not None:
         return replace(rules, max_files=reading.max_files)
     if reading.stance is Stance.ONLY:
-        return replace(rules, allow=_allowed(readings, tree))
+        return replace(rules, allow=rules.allow or _allowed(readings, tree))
     if target.thing is Thing.DEPENDENCIES and reading.actions != {Action.OTHER}:
         _refuse_if_wanted(
             others,

@@ -75,9 +75,14 @@ class Tree:
 
     def covered(self, *patterns: str) -> frozenset[str]:
         """What some patterns cover, for comparing them with others."""
-        globs = Globs(patterns)
-        paths = (f"{path}/{_UNBORN}" if place.is_folder else path for path, place in self._places.items())
-        return frozenset(filter(globs.covers, paths)) or frozenset(patterns)
+        if patterns not in self._covered:
+            paths = (f"{path}/{_UNBORN}" if place.is_folder else path for path, place in self._places.items())
+            self._covered[patterns] = frozenset(filter(Globs(patterns).covers, paths)) or frozenset(patterns)
+        return self._covered[patterns]
+
+    @cached_property
+    def _covered(self) -> dict[tuple[str, ...], frozenset[str]]:
+        return {}
 
     def has(self, pattern: str) -> bool:
         return any(map(Globs((pattern,)).covers, self._places))

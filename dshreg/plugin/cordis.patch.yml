@@ -1,0 +1,3 @@
+- insert:
+    - id: dshreg
+      name: dshreg
