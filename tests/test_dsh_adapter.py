@@ -116,7 +116,7 @@ def test_a_dsh_in_the_workspace_has_its_patches_checked_before_it_starts(dsh, mo
     assert fingerprint(agent, dsh.env).parts
     with pytest.raises(DshregError, match=r'label\.yaml: .*"tool-bsah" not found'):
         attempt(agent, dsh.env, tmp_path, files=files)
-    assert attempt(Agent(command="bin/dsh"), dsh.env, tmp_path, "-x", files).account.model
+    assert attempt(Agent(command="{worktree}/bin/dsh"), dsh.env, tmp_path, "-x", files).account.model
     assert len(model.requests) == 1
 
 

@@ -95,8 +95,8 @@ def launch(agent: Agent, setting: Setting) -> Launch:
     env["CLAUDE_CODE_TMPDIR"] = str(setting.scratch)
     if setting.environ.get("CLAUDE_CONFIG_DIR"):
         env["CLAUDE_CONFIG_DIR"] = str(_home(setting.environ))
-    command = agent.command or DEFAULT_COMMAND
-    return Launch((command, *argv, *fill(agent.args, agent, setting)), env, setting.prompt_file)
+    command, *args = fill((agent.command or DEFAULT_COMMAND, *agent.args), agent, setting)
+    return Launch((command, *argv, *args), env, setting.prompt_file)
 
 
 def account(agent: Agent, setting: Setting, end: Exit) -> Account:

@@ -132,8 +132,8 @@ def launch(agent: Agent, setting: Setting) -> Launch:
     if not gives(agent.args, *_SANDBOX) and not any(map(_SANDBOX_SETTING.search, chosen)):
         argv += ["--sandbox", "workspace-write"]
     env = {"CODEX_HOME": str(home)} if setting.environ.get("CODEX_HOME") else {}
-    command = agent.command or DEFAULT_COMMAND
-    return Launch((command, *argv, *fill(agent.args, agent, setting), "-"), env, setting.prompt_file)
+    command, *args = fill((agent.command or DEFAULT_COMMAND, *agent.args), agent, setting)
+    return Launch((command, *argv, *args, "-"), env, setting.prompt_file)
 
 
 def account(agent: Agent, setting: Setting, end: Exit) -> Account:

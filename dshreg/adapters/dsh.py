@@ -42,8 +42,13 @@ def launch(agent: Agent, setting: Setting) -> Launch:
         ours = setting.scratch / "dshreg.json"
         ours.write_text(json.dumps(rows), encoding="ascii")
         patches.append(str(ours))
-    line = replace(line, launcher=fill(line.launcher, agent, setting))
-    argv = (line.command, *line.start(patches), *fill(line.rest, agent, setting), *task)
+    command, *launcher = fill((line.command, *line.launcher), agent, setting)
+    argv = (
+        command,
+        *replace(line, launcher=tuple(launcher)).start(patches),
+        *fill(line.rest, agent, setting),
+        *task,
+    )
     return Launch(argv, env, None if line.whole else setting.prompt_file)
 
 
@@ -61,7 +66,7 @@ def _check_workspace_patches(agent: Agent, line: CommandLine, setting: Setting) 
     named = [setting.cwd / path for path in fill(tuple(line.patches), agent, setting)]
     outside = locate(line.command, setting.environ)
     checked = outside and list(map(str, named)) == line.patches
-    executable = outside or str(setting.cwd / line.command)
+    executable = outside or str(setting.cwd / fill((line.command,), agent, setting)[0])
     if not checked and line.profile and (named or agent.patches):
         patches = write_patches(agent.patches, setting.scratch) | {str(path): path for path in named}
         if problem := compose(executable, line, patches, setting.environ).problem:
