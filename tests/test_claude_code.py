@@ -9,7 +9,7 @@ import pytest
 from dshreg.adapters.base import Agent, Patch
 from dshreg.errors import DshregError
 from tests.adapter_kit import Changes, attempt, fingerprint
-from tests.kit import need
+from tests.kit import changed, need
 from tests.model import CACHED, INPUT, OUTPUT, Call, Refusal, steps
 
 CLAUDE = Agent(adapter="claude-code")
@@ -162,3 +162,16 @@ def test_what_it_would_silently_ignore_is_refused(env, home, tmp_path):
     (home / "settings.json").write_text('{\n"model": }')
     with pytest.raises(DshregError, match=r"settings\.json:2: "):
         fingerprint(CLAUDE, env)
+
+
+def test_through_the_command_a_401_is_an_error_and_an_edit_is_paid_for_once(repo, env, model):
+    repo.env |= env
+    case = repo.case(runner={"adapter": "claude-code", "command": "claude", "args": []})
+    model.script = steps(Refusal(401))
+    assert repo.run(case, code=2)["trials"][0]["outcome"] == "error"
+
+    model.script = EDIT
+    assert set(changed(repo.run(case, code=0)["trials"][0])) == {"notes.txt", "shell.txt"}
+    model.taken()
+    repo.run(case, code=0)
+    assert not model.requests

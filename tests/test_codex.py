@@ -7,7 +7,7 @@ import pytest
 from dshreg.adapters.base import Agent, Usage
 from dshreg.errors import DshregError
 from tests.adapter_kit import Changes, attempt, fingerprint
-from tests.kit import need
+from tests.kit import changed, need
 from tests.model import CACHED, INPUT, OUTPUT, Call, Refusal, steps
 
 CODEX = Agent(adapter="codex")
@@ -134,3 +134,16 @@ def test_the_fingerprint_follows_configuration_and_nothing_else(env, home, model
     (home / "skills/review").mkdir(parents=True)
     (home / "skills/review/SKILL.md").write_text("Review.")
     assert changes() == {f"Codex {part}" for part in ("settings", "profile", "instructions", "skills")}
+
+
+def test_through_the_command_a_401_is_an_error_and_an_edit_is_paid_for_once(repo, able, env, model):
+    repo.env |= env
+    case = repo.case(runner={"adapter": "codex", "command": "codex", "args": list(able.args)})
+    model.script = steps(Refusal(401))
+    assert repo.run(case, code=2)["trials"][0]["outcome"] == "error"
+
+    model.script = EDIT
+    assert set(changed(repo.run(case, code=0)["trials"][0])) == {"notes.txt"}
+    model.taken()
+    repo.run(case, code=0)
+    assert not model.requests
