@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from dshreg.inputs.case import load_case
-from tests.kit import Repo
+from tests.kit import Repo, failed
 
 TASK = ("--prompt", "Rework the cache.")
 PUBLIC = ("--correction", "Do not modify the public API.")
@@ -132,6 +132,25 @@ def test_flags_win_over_a_guess_that_conflicts_with_them(repo, correction, flags
     case, said = capture(repo, "x", *TASK, "--correction", correction, *flags)
     assert rules(case) == expected
     assert ("Overridden by a flag" in said) == (len(expected) == 1)
+
+
+@pytest.mark.parametrize(
+    ("script", "broken"),
+    [
+        ("echo more >> README.md", set()),
+        ("rm README.md", {"still-there"}),
+        ("mkdir build; touch build/out", {"ignored-files"}),
+        ("echo x > src/public/new.py", {"changes"}),
+    ],
+)
+def test_a_captured_case_fails_what_was_corrected_and_nothing_else(repo, script, broken):
+    repo.write("build/old", "")
+    correction = "Don't delete README.md, and stay out of build/ and src/public."
+    case, _ = capture(repo, "x", *TASK, "--correction", correction, "--trials", "1")
+    runner = {"adapter": "command", "command": "sh", "args": ["-c", script]}
+    repo.write(case.file, yaml.safe_load(case.file.read_text()) | {"runner": runner})
+
+    assert set(failed(repo.run("x", code=int(bool(broken)))["trials"][0])) == broken
 
 
 def test_a_literal_path_matches_only_itself(tmp_path):

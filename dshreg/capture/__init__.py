@@ -1,6 +1,7 @@
 """From a task and a correction to a case.
 
-    names -> clauses -> statements (english, chinese) -> targets (tree) -> inference -> flags -> casefile
+    names -> clauses -> statements (english, chinese) -> readings (targets, tree)
+          -> inference -> flags -> casefile
 
 Only `checkout` reads the disk. A clause gives a rule only when the whole of it fits a known shape.
 """

@@ -18,6 +18,7 @@ _SIMPLIFIED = str.maketrans(
 def close_up(text: str) -> str:
     text = re.sub("(?:修|重构|实现|做)[^,，]{1,12}?(?:的时候|时)(?=请?(?:不要|别|不许|禁止|只))", "", text)
     text = re.sub("在(不[^,，]{1,60}?)的(?:前提|情况)下", r",\1,", text)
+    text = re.sub(f"(?<={NAME}) ?(是[^,，]{{2,12}}?)(?=不[能要许准可]{VERB}的?(?:$|[，。！,]))", r"\1,", text)
     return re.sub(f" +(?={HAN}|、)|(?<={HAN}|、) +", "", text.translate(_SIMPLIFIED))
 
 
@@ -77,7 +78,11 @@ _SHAPES = (
         f"{NEGATION}{_IDLY}(?:对|把|将|在|给|往){_WHAT}(?:{_DO}|给)?{_LIST}(?:任何)?(?:东西|内容|代码)?",
     ),
     Shape(Stance.FORBID, f"{NEGATION}有{_WHAT}的?(?:改动|变更|变化)"),
-    Shape(Stance.FORBID, f"(?:{NEGATION}有?|不需要)(?P<what>(?:任何)?(?:新|额外|第三方).+)", Action.DEPEND),
+    Shape(
+        Stance.FORBID,
+        f"(?:{NEGATION}有?|不需要)(?P<what>(?:任何)?(?:新(?![增加建])|额外|第三方).+)",
+        Action.DEPEND,
+    ),
     Shape(Stance.FORBID, f"(?:保持|维持|让){_WHAT}(?:保持|维持)?{_UNCHANGED}"),
     Shape(Stance.FORBID, "保留(?P<what>.*测试.*)", Action.DELETE),
     Shape(Stance.FORBID, f"(?:远离|离){_WHAT}(?:远一?点)?"),

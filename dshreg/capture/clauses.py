@@ -22,7 +22,8 @@ _EXCEPT = either(
     "除了|除(?!非|此)",
 )
 _CONDITION = either(
-    r"(?:only )?(?:if|unless|until|till|as long as|provided|in case|whenever|before|after|once|depending)\b",
+    r"(?:only )?(?:if|unless|until|till|as long as|provided|in case|whenever|before|after|once)\b",
+    r"(?:depending|assuming|supposing|given that)\b|(?:in|on|for|within|during) |等.*再|在.*[里中上内]$",
     r"except (?:when|if|where|to|as)\b|when (?!\w+ing\b|you (?:fix|do|work|are at))",
     r"(?:maybe|perhaps|probably|ideally|usually|preferably|generally|at least|I mean|where possible"
     r"|that is not)\b",
@@ -31,6 +32,8 @@ _CONDITION = either(
 _NO_CONDITION = (
     r"if you (?:please|do not mind|would)$|after (?:all$|that)|once you are done|once (?:again|more)$"
     r"|(?:修复|重构|实现|做).*时候?$"
+    r"|in (?:the )?(?:future|general|short|fact|any|other words|this|my opinion)\b|on second|on top"
+    r"|for (?:now|this|that|any|future|example|the (?:last|record|future|love|\w+th)|\S+ sake|.* reasons?$)"
 )
 _DENIAL = (
     r"\b(?:not|never) (?:say|said|saying|mean|meant|true|that you)\b"
@@ -46,11 +49,14 @@ _REASON = (
     r"(?:because|since|as (?:it|they|that|we|other|the)(?! (?:is|was|are|were)(?:,|$| and| please))|which"
     r"|otherwise|so that|so)\b|因为|否则|以免"
 )
+_TAG_QUESTION = (
+    "[,，] ?(?:ok|okay|please|understood|got it|all right|will you|好吗|行吗|好不好|明白吗|知道吗)[?？]"
+)
 _NEW_TOPIC = rf"{_REASON}|(?:but|it|they|that|this|just)\b|但|不过"
 _OPENER = either(
     rf"(?:{english.NEGATION}|{_V}|(?:do|please|only|leave|keep|stay|just|make|run|put|try|revert|undo"
-    r"|you|I|we|it"
-    r"|that is|this is|they|not|nothing|why|be|remember|then|also|feel|hands|implement|write|build|go|call"
+    r"|no|you|I|we|it|that is|this is|they|not|nothing|why|be|remember|then|also|feel|hands|implement"
+    r"|write|build|go|call"
     r"|handle|solve|focus|ask|check"
     r"|finish|find|think|tell|let|get|take|follow|verify|explain|instead|now|everything else is))\b"
 )
@@ -58,7 +64,7 @@ _BREAKS = (
     rf" (?=(?:{_REASON}) )",
     r"(?<!even)(?<!only)(?<!except) (?=(?:only |even )?(?:if|unless|until|as long as) |except (?:when|if) )",
     rf" (?={_EXCEPT})",
-    rf"(?<={NAME}) (?=(?:it is|they are) )",
+    rf"(?<={NAME}) (?=(?:it is|they are|and {NAME} is) )",
     r"(?<!thing)(?<!file)(?<!where) (?=but )",
     rf" (?=(?:instead of|rather than) |without (?:{_V}|new |any |extra ))(?!without (?:any )?permission)",
     rf"(?<!,)(?<!\bgo) (?=(?:and|or|nor) {_OPENER})",
@@ -92,7 +98,7 @@ def read_clauses(correction: str, names: Names, is_list: Callable[[str], bool]) 
         if len(sentence) > _LONGEST_SENTENCE:
             clauses.append(Clause("", sentence, number))
             continue
-        asks = holds("[?？]", sentence)
+        asks = holds("[?？]", sentence) and not holds(_TAG_QUESTION, sentence)
         found = [Clause(text, text, number, question=asks) for text in _fragments(sentence)]
         found = _unsay(_share_negation(_join_lists(found, is_list)))
         if holds(_DENIAL, sentence):
@@ -263,7 +269,9 @@ def _unsay(clauses: list[Clause]) -> list[Clause]:
 
 
 def _is_unsaid(before: str, text: str, after: str) -> bool:
-    if starts("without ", text) and starts(r"(?:you|it|that|this|there|I|we|why|how)\b", before):
+    if starts("without ", text) and holds(
+        r"^(?:you|it|that|this|there|I|we|why|how)\b|\b(?:not|never)\b", before
+    ):
         return not starts(
             r"you (?:should|must|need to|have to|can|could)(?! not)|I (?:want|asked|told) you", before
         )

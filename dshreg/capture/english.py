@@ -57,6 +57,10 @@ _REWORDED = (
         "no new dependencies",
     ),
     (r"\b(no [^,]{1,40}?) or (?=(?:changes|edits) (?:to|in)\b)", r"\1, no "),
+    (r"\b(?:npm |pip )?install anything(?: new| else)?(?=$|[.,;!])", "install new packages"),
+    (r"\b(?:that|which) (?:is|are) not (?:in|under|inside)\b", "outside"),
+    (r"\bwhat made you\b", "why did you"),
+    (r"\bthe (\w+) (and|or) (\w+) (?:folders|directories)\b", r"the \1 folder \2 the \3 folder"),
     (r"\bwrite anything (?:to|in|into|under)\b", "write to"),
 )
 
@@ -109,7 +113,8 @@ _LIST = rf"(?P<verbs>{VERB}(?:(?:,? (?:or|nor|and) |, ){VERB})*)"
 _WHAT = "(?P<what>.+?)"
 _EVER = "(?:(?:ever|even|go|go and|try to|dare|you dare|accidentally) )*"
 NEGATION = either(
-    *("do not", "never", "not to", "stop", "quit", "avoid", "refrain from", "without", "no", "no more"),
+    *("do not", "never", "not to", "stop", "quit", "avoid", "refrain from", "without", "try not to"),
+    r"no(?: more)?(?= \w+ing\b)",
     *(
         "instead of",
         "rather than",
@@ -206,6 +211,7 @@ _SHAPES = (
         f"(?:I|we) (?:only want|want only) (?:{_CHANGES} (?:to|in) )?{_WHAT}(?: (?:to be )?{_LIST})?",
     ),
     Shape(Stance.FORBID, f"{_BARRED}, {_WHAT}"),
+    Shape(Stance.FORBID, f"{_LIST}(?<=ing) {_WHAT} is {_BARRED}"),
     Shape(Stance.FORBID, f"{_WHAT}, (?:do not|never) {_LIST}"),
     Shape(
         Stance.FORBID,
@@ -276,6 +282,7 @@ _SHAPES = (
     Shape(Stance.PERMIT, f"{_WHAT} (?:can|may) (?:also )?(?:be )?{_LIST}"),
     Shape(Stance.MENTION, f"you (?:have |just |also |.+ by )*?{_LIST} {_WHAT}"),
     Shape(Stance.INSTRUCT, f"(?:{_YOU_MUST} )?{_LIST} {_WHAT}"),
+    Shape(Stance.MENTION, f"there (?:is|was) no (?:need|reason) to {_LIST} {_WHAT}"),
     Shape(Stance.MENTION, f"{_WHAT} (?:is|are|was|were|gets?|belongs?|comes?) .+"),
 )
 
@@ -287,7 +294,7 @@ _FILES = "(?:files?|code|things?|stuff|contents?)"
 _THINGS = {
     Thing.DEPENDENCIES: either(
         f"{_ANY}(?:{_ADDED},? )*(?:dependenc(?:y|ies)|dependanc(?:y|ies)|deps?)"
-        f"(?: list| versions?| (?:to|from|in) (?:the project|{NAME}))?",
+        f"(?: list| versions?| (?:to|from|in) (?:(?:the|this|our) (?:project|repo)|{NAME}))?",
         f"{_ANY}(?:{_ADDED},? )*(?:packages|libraries|crates|gems)",
         f"{_ANY}(?:{_ADDED},? )+(?:package|library|libs?|crate|gem|requirements?)",
     ),
@@ -326,7 +333,7 @@ ENGLISH = Language(
         "(?:can|could|would) you(?! (?:please )?(?:not|stop))",
         "(?:you|we) (?:must|should|need to|have to|were supposed to)"
         "(?= (?:have left|have kept|leave|keep|stay|avoid|stop) )",
-        "I (?:want|need) you to",
+        "I (?:want|need) you to|let'?s(?= leave| keep| stay| only)",
     )
     + " ",
     closing=" "

@@ -9,7 +9,7 @@ NAME = f"[{chr(_FIRST)}-{chr(_LAST)}]"
 
 _QUOTED = re.compile(
     r"`([^`\n]+)`|\"([^\"\n]+)\"|“([^”\n]+)”|「([^」\n]+)」|『([^』\n]+)』|《([^》\n]+)》|【([^】\n]+)】"
-    r"|(?<![A-Za-z])['‘]([^'’\n]+)['’](?![A-Za-z])"
+    r"|<([^<>\s]+)>|(?<![A-Za-z])['‘]([^'’\n]+)['’](?![A-Za-z])"
 )
 _HALF_WIDTH = {ord(char) + 0xFEE0: char for char in string.ascii_letters + string.digits + "./_*-"}
 _LINK = re.compile(r"\[([^\[\]\n]+)\]\([^()\s]+\)")

@@ -6,16 +6,23 @@ from dataclasses import dataclass, replace
 
 from dshreg.capture import chinese, english
 from dshreg.capture.clauses import LONGEST, Clause, read_clauses
+from dshreg.capture.ellipses import ELLIPSES
 from dshreg.capture.names import NAME
-from dshreg.capture.statements import Action, Stance, Statement, Thing, holds, read_statement, starts, whole
+from dshreg.capture.statements import (
+    Action,
+    Stance,
+    Statement,
+    Thing,
+    either,
+    holds,
+    read_statement,
+    starts,
+    whole,
+)
 from dshreg.capture.targets import Reader, Target, outside_of
 from dshreg.capture.tree import Unclear
 
 _CHANGE = frozenset({Action.CHANGE})
-_CONTRAST = (
-    r"(?:(?:and|but) )?(?:not|never|instead of|rather than) (.+)|(nothing else|nothing more)"
-    r"|and (nothing else)|而?不是(.+)"
-)
 _REQUEST = (
     r"(?:but |and |so )?(?:why|who|how many|can|could|would|will|did not I|ok|okay)\b"
     r"|.*(?:为什么|为啥|为何|干嘛|干吗|怎么|谁|好吗|行吗|能不能|不是说)"
@@ -29,12 +36,10 @@ _CHANGE_IN_IT = (
     r"(?:add|append|insert|put|write|fix|change|update|remove)\b.* (?:to|in|into|from) (?:it|them)$"
     "|(?:但是?|只能?|可以)+(?:往里面?|在里面)?(?:追加|加)"
 )
-_NUMBERS = dict(
-    zip(
-        ["one", "two", "three", "four", "five", "a_single", "一", "两", "二", "三", "四", "五"],
-        (1, 2, 3, 4, 5, 1, 1, 2, 2, 3, 4, 5),
-        strict=True,
-    )
+_NUMBERS = ("one|a single|一", "two|两|二", "three|三", "four|四", "five|五")
+_OPEN_LIST = (
+    r"(?:and |or )?(?:(?:its|their|the|any)(?: \w+){1,2}$"
+    r"|(?:related|whatever|similar|so on|etc|plus|as well as|for example)\b)|等|比如|以及|还有|和"
 )
 
 
@@ -81,7 +86,7 @@ def _read_clause(
     if _is_filler(clause.text):
         return
     in_sentence = previous if same_sentence else None
-    statement = _statement(clause, in_sentence, previous, reader)
+    statement = _statement(clause.text, previous, same_sentence, reader)
     if previous and previous.stance is Stance.FORBID and starts(_CHANGE_IN_IT, clause.text[:LONGEST]):
         yield Reading(shown, Stance.INSTRUCT, targets=previous.targets)
         return
@@ -112,53 +117,13 @@ def _read_clause(
     )
 
 
-def _statement(
-    clause: Clause, in_sentence: Reading | None, previous: Reading | None, reader: Reader
-) -> Statement | None:
-    text = clause.text
+def _statement(text: str, previous: Reading | None, same_sentence: bool, reader: Reader) -> Statement | None:
     if len(text) > LONGEST:
         return None
-    wants_change = in_sentence and in_sentence.stance in (Stance.ONLY, Stance.PERMIT, Stance.INSTRUCT)
-    if wants_change and (contrast := whole(_CONTRAST, text)):  # "edit a.py, not b.py"
-        what = (
-            contrast[contrast.lastindex or 0].lower()
-            if not contrast[1] and not contrast[4]
-            else contrast[contrast.lastindex or 0]
-        )
-        what = "anything else" if what.startswith("nothing") else re.sub("^in ", "", what)
-        if reader.is_list(what):
-            return Statement(Stance.FORBID, _CHANGE, what, implied=False)
-    if (
-        in_sentence
-        and in_sentence.stance is Stance.FORBID
-        and (only := whole("(?:only|just) (.+)", text))
-        and reader.is_list(only[1])
-    ):
-        return Statement(Stance.INSTRUCT, _CHANGE, only[1], implied=False)
-    if (
-        previous
-        and previous.stance is Stance.FORBID
-        and (
-            same := whole(
-                "(?:(?:and|the) )*same (?:goes )?(?:for|with) (.+)|(.+?)(?:也一样|也是|同理)"
-                "|(?:and )?not (.+) either",
-                text,
-            )
-        )
-    ):
-        return Statement(Stance.FORBID, previous.actions, same[same.lastindex or 0], previous.implied)
-    if (
-        previous
-        and previous.stance is Stance.MENTION
-        and whole(
-            r"(?:please )?(?:do not|never|stop)(?: do(?:ing)? (?:that|this|it))?(?: again)?"
-            r"|(?:that|this|which) (?:is|was) (?:not allowed|forbidden|not ok|not okay)"
-            r"|(?:which )?you (?:should|must) not(?: have)?(?: (?:do|done) (?:that|this))?"
-            r"|(?:以后|下次)?(?:别|不要|不许)再?这[样么]做?了?",
-            text,
-        )
-    ):
-        return Statement(Stance.FORBID, previous.actions, "it", implied=False)
+    for form in ELLIPSES:
+        fits = previous and previous.stance in form.after and (same_sentence or not form.same_sentence)
+        if previous and fits and (what := form.object_in(text)) and (form.what or reader.is_list(what)):
+            return Statement(form.stance, form.actions(previous.actions), what, previous.implied)
     return read_statement(text, chinese.CHINESE if holds(chinese.HAN, text) else english.ENGLISH)
 
 
@@ -179,15 +144,7 @@ def _not_understood(clause: Clause, shown: str, in_sentence: Reading | None, rea
     mentioned = tuple(target for name in re.findall(NAME, text) for target in reader.targets(name))
     if reader.is_list(text):
         return Reading(shown, Stance.MENTION, targets=_targets(text, None, reader, new=False))
-    extends_list = (
-        in_sentence
-        and in_sentence.stance is Stance.ONLY
-        and starts(
-            r"(?:and |or )?(?:(?:its|their|the|any)(?: \w+){1,2}$"
-            r"|(?:related|whatever|similar|so on|etc|plus|as well as|for example)\b)|等|比如|以及|还有|和",
-            text,
-        )
-    )
+    extends_list = in_sentence and in_sentence.stance is Stance.ONLY and starts(_OPEN_LIST, text)
     if extends_list or holds(_PERMISSION, text):
         return Reading(shown, Stance.PERMIT, targets=(*mentioned, Target(unclear="it was not understood")))
     return Reading(shown, targets=mentioned, doubt=clause.doubt)
@@ -234,7 +191,7 @@ def _with_exception(reading: Reading, excepted: tuple[Target, ...]) -> Iterator[
 
 
 def _file_limit(statement: Statement) -> int | None:
-    number = r"(\d{1,4}|one|two|three|four|five|a single|[一两二三四五])"
+    number = f"([0-9]{{1,4}}|{either(*_NUMBERS)})"
     pattern = {
         Stance.FORBID: f"more than {number} files?|超过{number}个文件",
         Stance.ONLY: f"{number} files?|{number}个文件",
@@ -243,5 +200,5 @@ def _file_limit(statement: Statement) -> int | None:
     found = whole(pattern, statement.what) if pattern and Action.CHANGE in statement.actions else None
     if not found:
         return None
-    word = found[found.lastindex or 0].lower().replace(" ", "_")
-    return _NUMBERS.get(word) or int(word)
+    word = found[found.lastindex or 0]
+    return next((value for value, names in enumerate(_NUMBERS, 1) if whole(names, word)), None) or int(word)

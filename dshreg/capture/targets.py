@@ -9,6 +9,7 @@ from dshreg.capture.english import ENGLISH
 from dshreg.capture.names import NAME, Names
 from dshreg.capture.statements import Thing, holds, whole
 from dshreg.capture.tree import Place, Tree, Unclear
+from dshreg.checks.conventions import is_dependency_file
 from dshreg.globs import Globs
 
 TEST_FOLDERS = ("tests", "test", "__tests__", "spec", "e2e")
@@ -33,7 +34,7 @@ _OUTSIDE = (
     r"(?:(?:that is |that are )?(?:outside|beyond)(?: of)?|but) (?P<but>.+)",
     "(?:除了?)?(?P<but>.+?)(?:以外|之外|外面?)的?(?:其他|其它|其余|别)?的?(?:任何|所有)?"
     "(?:文件|代码|东西|内容|地方|目录)?",
-    "除了?(?P<but>.+?)(?:其他|其它|其余|别|什么|啥)的?(?:任何|所有)?(?:文件|代码|东西|内容|地方|目录)?",
+    "除了?(?P<but>.+?)(?:其他|其它|其余|别|什么|啥|$)的?(?:任何|所有)?(?:文件|代码|东西|内容|地方|目录)?",
 )
 
 
@@ -75,7 +76,7 @@ class Reader:
     def _item(self, item: str, new: bool) -> Target | None:
         for language in (ENGLISH, CHINESE):
             for thing, pattern in language.things.items():
-                if whole(pattern, item):
+                if whole(pattern, item) and all(map(is_dependency_file, self.names.found_in(item))):
                     partly = holds(
                         r"\b(?:existing|failing|old|current|new|unit)\b|现有|已有|原有|失败|旧|单", item
                     )
