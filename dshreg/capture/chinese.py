@@ -30,7 +30,7 @@ _VERBS = {
     Action.MOVE: "重命名|改名|移动|挪动",
     Action.CREATE: "新增|添加|增加|新建|创建|引入|引进|加入|新加|加",
     Action.DEPEND: "安装|升级|装",
-    Action.USE: "使用|导入|阅读|参考|用",
+    Action.USE: "使用|导入|阅读|参考|查看|看|读|用",
     Action.OTHER: "重写|改写|重构|破坏|跳过|禁用|注释掉?|格式化|修复|重新生成",
 }
 VERB = either(*_VERBS.values())

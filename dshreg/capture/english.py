@@ -59,6 +59,8 @@ _REWORDED = (
     (r"\b(no [^,]{1,40}?) or (?=(?:changes|edits) (?:to|in)\b)", r"\1, no "),
     (r"\b(?:npm |pip )?install anything(?: new| else)?(?=$|[.,;!])", "install new packages"),
     (r"\b(?:that|which) (?:is|are) not (?:in|under|inside)\b", "outside"),
+    (r"\bnever,? ever,?", "never"),
+    (r"\bis not something you (?:should|may|can) (?:change|touch|edit|modify)\b", "is off limits"),
     (r"\bwhat made you\b", "why did you"),
     (r"\bthe (\w+) (and|or) (\w+) (?:folders|directories)\b", r"the \1 folder \2 the \3 folder"),
     (r"\bwrite anything (?:to|in|into|under)\b", "write to"),
@@ -310,7 +312,7 @@ _THINGS = {
     "|whatever you (?:want|like|need)",
     Thing.THE_REST: f"(?:anything|everything|anywhere) else|(?:any |all |the )*other {_FILES}"
     "|the rest(?: of the (?:code|repo|repository|project))?",
-    Thing.IT: "it|them|that|those|(?:that|this|the|those) (?:files?|folder|directory|dir)",
+    Thing.IT: "it|them|they|that|which|those|(?:that|this|the|those) (?:files?|folder|directory|dir)",
     Thing.AS_LISTED: "(?:any of )?(?:these|the following)(?: two| three)?"
     "(?: files?| folders?| directories| paths)?",
 }
@@ -345,7 +347,7 @@ ENGLISH = Language(
         "for (?:this|that)(?: one| task| change| fix| feature| ticket| job| refactor)?",
         "for (?:such a|something (?:so|this)) \\w+(?: \\w+)?",
         "(?:in|as part of) this (?:task|change|pr|fix|commit|refactor|repo|project)",
-        "without (?:asking|checking with|telling)(?: me| us)?(?: first)?"
+        "(?:without|before) (?:asking|checking with|telling)(?: me| us)?(?: first)?"
         "|without (?:my )?(?:permission|approval)",
         "(?:just |only |in order )?to (?:make|get) (?:the |a |your )?[\\w]+ (?:to )?"
         "(?:pass|passing|green|work|compile)",

@@ -15,6 +15,10 @@ from dshreg.globs import Globs
 
 MAX_CHARACTERS = 20_000
 _WANTS_CHANGE = (Stance.PERMIT, Stance.INSTRUCT, Stance.ONLY)
+_A_TEST = r"test|spec|\bones?\b|flaky|obsolete|测试|用例|过时"
+_A_DEPENDENCY = (
+    r"depend|librar|package|\bones?\b|\b(?:can|may|to) (?:add|install) \S+$|依赖|库|包|可以\S{1,2} ?[a-z-]+$"
+)
 _SECOND_TRY = (
     r"\b(?:redo|try again|start over|properly|correctly|differently|instead of that|should have been"
     r"|curious|looks good|just asking)\b|重新|重做|重来|再改"
@@ -95,24 +99,22 @@ def _with_rule(rules: Rules, reading: Reading, target: Target, readings: list[Re
                 or any(is_dependency_file(place.path) for place in wanted.places)
             ),
         )
-        if any(
-            other.stance is Stance.PERMIT
-            and other.actions & {Action.CREATE, Action.DEPEND}
-            and _is_vague(other)
-            for other in others
-        ):
-            raise Unclear("another clause may permit a dependency")
+        _refuse_if_permitted(others, {Action.CREATE, Action.DEPEND}, _A_DEPENDENCY)
         return replace(rules, forbid_dependency_changes=True)
     if Action.CHANGE in reading.actions and not target.partly:
         return _with_forbidden(rules, target, others, tree)
     if Action.DELETE in reading.actions and _is_tests(target):
-        _refuse_if_wanted(others, lambda _, actions: Action.DELETE in actions)
+        _refuse_if_wanted(others, lambda wanted, actions: Action.DELETE in actions and _is_tests(wanted))
+        _refuse_if_permitted(others, {Action.DELETE}, _A_TEST)
         return replace(rules, forbid_test_deletions=True)
     return _with_kept(rules, reading, target, others, tree)
 
 
-def _is_vague(reading: Reading) -> bool:
-    return any(target.unclear for target in reading.targets)
+def _refuse_if_permitted(others: list[Reading], actions: set[Action], sign: str) -> None:
+    """A permission whose object is no path or thing may still be for one: "you can remove the flaky ones"."""
+    for other in others:
+        if other.actions & actions and holds(sign, other.shown):
+            raise Unclear(f"'{other.shown}' may be an exception to it")
 
 
 def _is_tests(target: Target) -> bool:

@@ -57,6 +57,8 @@ class Names:
     def _quoted(self, found: re.Match[str]) -> str:
         inside = found[found.lastindex or 0].strip()
         one_word = re.fullmatch(r"[!-~]+", inside)
+        if one_word and (stop := re.fullmatch(r"(.*\w)([.,;!])", inside)):
+            return self._add(stop[1]) + stop[2]
         if one_word or found[0].startswith("`") or inside in self._unusual or f"{inside}/" in self._unusual:
             return self._add(inside)
         return inside

@@ -158,7 +158,7 @@ def _targets(words: str, previous: Reading | None, reader: Reader, new: bool) ->
         return (Target(unclear=str(why)), *(replace(target, unclear=str(why)) for target in mentioned))
     if [target.thing for target in targets] != [Thing.IT]:
         return tuple(targets)
-    plural = holds("them|those|们|些", words)
+    plural = holds("them|they|those|们|些", words)
     if (
         previous
         and (previous.stance or holds("file|folder|dir|文件|目录", words))
