@@ -1,0 +1,117 @@
+"""Finding a record's commit among the user's clones, and trying patches on it. Clones are only read."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshreg.importers.records import Unusable
+from dshreg.source.git import GitError, git, git_line, private_environment, split_paths
+from dshreg.source.repository import Repository
+
+
+@dataclass(frozen=True)
+class File:
+    content: bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Applied:
+    patch: bytes
+    """As git writes it, so that a plain `git apply` takes it."""
+    written: dict[str, File]
+    deleted: tuple[str, ...]
+    links: tuple[str, ...]
+    """Symbolic links and submodules."""
+
+    @property
+    def paths(self) -> set[str]:
+        return {*self.written, *self.deleted, *self.links}
+
+
+class Base:
+    """A commit, seen from a scratch repository that borrows the clone's objects and has no remote."""
+
+    def __init__(self, clone: Path, scratch: Path, commit: str) -> None:
+        self.clone, self._scratch, self.commit = clone, scratch, commit
+        self.paths = frozenset(split_paths(self._git("ls-tree", "-rz", "--name-only", commit)))
+
+    def _git(self, *args: str, stdin: bytes = b"") -> bytes:
+        return git(self._scratch, *args, stdin=stdin, env=private_environment())
+
+    def apply(self, patch: str, what: str) -> Applied:
+        """Records lose a final newline or gain CRLF on their way, and models miscount the lines of a hunk."""
+        whole = patch.encode() + (b"" if patch.endswith("\n") else b"\n")
+        said = []
+        self._git("read-tree", self.commit)
+        for flags in ((), ("--recount",)):
+            for text in dict.fromkeys((whole, whole.replace(b"\r\n", b"\n"))):
+                try:
+                    self._git("apply", "--cached", "--whitespace=nowarn", *flags, stdin=text)
+                except GitError as error:
+                    said.append(error.said.rpartition("\n")[2].removeprefix("error: "))
+                else:
+                    return self._staged(what)
+        raise Unusable(f"{what} does not apply to {self.commit[:10]} ({said[0]})")
+
+    def _staged(self, what: str) -> Applied:
+        listed = split_paths(self._git("diff-index", "--cached", "-z", self.commit))
+        if not listed:
+            raise Unusable(f"{what} changes nothing")
+        written, deleted, links = {}, [], []
+        for header, path in zip(listed[::2], listed[1::2], strict=True):
+            _, mode, _, blob, status = header.split()
+            if status == "D":
+                deleted.append(path)
+            elif mode.startswith("100"):
+                written[path] = File(self._git("cat-file", "blob", blob), mode == "100755")
+            else:
+                links.append(path)
+        patch = self._git("diff-index", "--cached", "--patch", "--binary", self.commit)
+        return Applied(patch, written, tuple(deleted), tuple(links))
+
+
+@contextmanager
+def base_of(clones: Path, repo: str, commit: str) -> Iterator[Base]:
+    lacking = []
+    for folder, repository in _clones(clones, repo):
+        with tempfile.TemporaryDirectory(prefix="dshreg-import-") as name:
+            scratch, env = Path(name), private_environment()
+            git(scratch, "init", "--bare", "--template=", f"--object-format={repository.algorithm}", env=env)
+            (scratch / "objects/info/alternates").write_bytes(os.fsencode(repository.common_dir / "objects"))
+            try:
+                found = git_line(scratch, "rev-parse", "--verify", f"{commit}^{{commit}}", env=env)
+            except GitError:
+                lacking.append(folder)
+                continue
+            try:
+                yield Base(folder, scratch, found)
+            except GitError as error:
+                raise Unusable(f"{folder} is incomplete ({error.said}); clone it in full") from None
+            return
+    if lacking:
+        raise Unusable(f"{lacking[0]} lacks the commit {commit[:10]}; fetch it")
+    raise Unusable(f"there is no clone of {repo}; put one at {clones / repo.replace('/', '__')}")
+
+
+def _clones(clones: Path, repo: str) -> Iterator[tuple[Path, Repository]]:
+    for name in (repo, repo.replace("/", "__"), repo.partition("/")[2]):
+        for folder in (*_named(clones, name), *_named(clones, f"{name}.git")):
+            if (folder / ".git").exists() or (folder / "objects").is_dir():
+                try:
+                    yield folder, Repository(folder)
+                except GitError as error:
+                    raise Unusable(f"git cannot read {folder} ({error.said})") from None
+
+
+def _named(folder: Path, path: str) -> list[Path]:
+    """In any case of letters: records say `fasterxml` for `FasterXML`."""
+    found = [folder]
+    for name in path.lower().split("/"):
+        found = [
+            c for parent in found for c in sorted(parent.iterdir()) if c.name.lower() == name and c.is_dir()
+        ]
+    return found

@@ -1,0 +1,35 @@
+"""Writing an imported suite without harm to what is already there."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from dshreg.errors import DshregError
+from dshreg.files import write_whole
+from dshreg.importers.clones import File
+from dshreg.text import some
+
+
+def differs(path: Path, file: File) -> bool:
+    """Whether something else is in the file's place."""
+    return os.path.lexists(path) and not (path.is_file() and path.read_bytes() == file.content)
+
+
+def write_files(out: Path, files: Mapping[str, File], force: bool) -> None:
+    """Nothing is written if anything is refused."""
+    folders = {folder for name in files for folder in (out / name).parents}
+    if blocked := sorted(folder for folder in folders if os.path.lexists(folder) and not folder.is_dir()):
+        raise DshregError(f"{blocked[0]} is not a folder; move it, or choose another --out")
+    if taken := [name for name in files if (out / name).is_dir()]:
+        raise DshregError(f"{out / taken[0]} is a folder; move it, or choose another --out")
+    if not force and (taken := [name for name, file in files.items() if differs(out / name, file)]):
+        raise DshregError(
+            f"{out} has other contents in {some(taken, 3)}; choose another --out, or pass --force"
+        )
+    for name, file in files.items():
+        path = out / name
+        if path.is_symlink():
+            path.unlink()
+        write_whole(path, file.content)
+        if file.executable:
+            path.chmod(0o755)
