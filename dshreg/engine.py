@@ -43,7 +43,7 @@ class Engine:
         if self.request.scheduler and isinstance(self.place, Here):
             from dshreg.cluster import connect
 
-            self.place = connect(self.request.scheduler, self.workshop)
+            self.place = connect(self.request.scheduler)
 
     def obtain(self, planned: RunPlan, number: int) -> Result:
         """Never raises for a fault of the environment: that is a result, with the outcome `error`."""

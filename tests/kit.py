@@ -5,8 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -122,6 +125,20 @@ class Repo:
         log.unlink(missing_ok=True)
         return started
 
+    def files_holding(self, text):
+        """The files that dshreg wrote, and the members of its archives, in which a text stands."""
+        found = []
+        for path in (self.path / ".dsh-regression").rglob("*"):
+            if path.is_file() and "cases" not in path.relative_to(self.path).parts[:2]:
+                contents = [os.fsencode(path), path.read_bytes()]
+                if tarfile.is_tarfile(path):
+                    with tarfile.open(path) as archive:
+                        contents += [
+                            archive.extractfile(member).read() for member in archive if member.isfile()
+                        ]
+                found += [path] if any(text.encode() in content for content in contents) else []
+        return found
+
     def report(self):
         return json.loads((self.path / ".dsh-regression/reports/report.json").read_text())
 
@@ -139,3 +156,17 @@ def changed(trial):
 def failed(trial):
     """The failed checks: id -> message."""
     return {check["id"]: check["message"] for check in trial["checks"] if not check["passed"]}
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -58,6 +58,8 @@ class Preparer:
             number=number,
             key=plan.key(number),
             parts=plan.parts,
+            fingerprint=plan.fingerprint.parts,
+            source_id=plan.source.id,
             commit=plan.source.commit.id,
             cwd=case.fixture.cwd,
             prompt=case.prompt,
@@ -74,7 +76,8 @@ class Preparer:
         folder, _ = tree.follow(plan.source.root, case.fixture.cwd)
         if not tree.is_folder(folder):
             raise DshregError(
-                f"{case.document.where('fixture', 'cwd')}: fixture.cwd {case.fixture.cwd} is not a folder of the commit"
+                f"{case.document.where('fixture', 'cwd')}: fixture.cwd {case.fixture.cwd} is not a"
+                " folder of the commit"
                 f" {case.fixture.git_ref}; commit it, and if there are fixture.paths, add it to them"
             )
         inventory = self.inventory(plan.source)

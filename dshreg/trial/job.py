@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from dshreg import console
 from dshreg.adapters.base import Agent
 from dshreg.checks.base import Check
 from dshreg.redaction import Redactor
@@ -18,19 +19,22 @@ class Job:
     number: int
     key: str
     parts: Mapping[str, str]
+    fingerprint: Mapping[str, str]
+    source_id: str
     commit: str
     cwd: str
     prompt: str
     setup: tuple[str, ...]
     agent: Agent
     checks: tuple[Check, ...]
-    warnings: tuple[str, ...] = ()
-    written_secrets: Redactor = Redactor()
+    warnings: tuple[str, ...]
+    written_secrets: Redactor
     """The secrets that stand in the case or its label. Inherited ones never travel."""
-    keep_worktree: bool = False
+    keep_worktree: bool
 
     def redactor(self) -> Redactor:
-        return self.written_secrets.also(inherited_environment()).also(self.agent.env)
+        """With those that this process has met, such as a key in the agent's own configuration."""
+        return Redactor(self.written_secrets.values | console.redactor().values)
 
 
 @dataclass(frozen=True)

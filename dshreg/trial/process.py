@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,10 +20,29 @@ from dshreg.trial.log import Log
 
 MARKER = "DSHREG_PROCESS"
 """Every descendant inherits this variable, which finds those that got away from their supervisor."""
-cancelled = threading.Event()
-"""Once set, running children are ended and no more start."""
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
+
+
+class _Cancellation(threading.Event):
+    """Once set, running children are ended and no more start."""
+
+    _thread = threading.local()
+
+    def is_set(self) -> bool:
+        return super().is_set() or any(event.is_set() for event in getattr(self._thread, "events", ()))
+
+    @contextlib.contextmanager
+    def also_by(self, event: threading.Event) -> Iterator[None]:
+        """For this thread alone: a cluster's worker serves many clients."""
+        self._thread.events = (event,)
+        try:
+            yield
+        finally:
+            self._thread.events = ()
+
+
+cancelled = _Cancellation()
 
 
 @dataclass(frozen=True)

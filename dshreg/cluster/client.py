@@ -1,0 +1,183 @@
+"""The client's side. It pins each trial to a worker, so that Dask never moves or repeats a paid run by itself."""
+
+import contextlib
+import logging
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import distributed
+
+from dshreg import __version__, console
+from dshreg.cluster import worker as remote
+from dshreg.cluster.parcel import pack, unpack
+from dshreg.errors import DshregError
+from dshreg.plan.keys import grading_keys
+from dshreg.results.records import Attempt, Grade
+from dshreg.source.snapshot import Snapshot
+from dshreg.trial.job import Job
+from dshreg.trial.perform import Keep
+from dshreg.trial.process import cancelled
+
+T = TypeVar("T")
+_TRIES = 3
+_WAIT_FOR_A_WORKER = 30
+_dask: Any = distributed  # much of its API has no annotations
+
+
+class _Lost(Exception):
+    """The worker left the cluster."""
+
+
+@dataclass
+class _Worker:
+    address: str
+    free: int
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    lease: object = None
+    snapshots: set[str] = field(default_factory=set)
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        for name in ("distributed", "asyncio", "tornado"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        try:
+            self._client = _dask.Client(address, timeout=15, set_as_default=False)
+        except (OSError, ValueError, RuntimeError, TypeError) as error:
+            raise DshregError(
+                f"no Dask scheduler answers at {address} ({error}); check the address"
+            ) from None
+        self._visit = uuid.uuid4().hex
+        self._workers: dict[str, _Worker] = {}
+        self._changed = threading.Condition()
+
+    def perform(self, job: Job, snapshot: Snapshot, folder: Path, keep: Keep) -> tuple[Attempt, Grade | None]:
+        attempt, grade, files = self._somewhere(job, snapshot, remote.run_trial)
+        unpack(files, folder)
+        if grade:
+            keep(attempt)
+        return attempt, grade
+
+    def regrade(self, job: Job, snapshot: Snapshot, folder: Path, attempt: Attempt) -> tuple[Grade, Path]:
+        return self._somewhere(job, snapshot, remote.regrade, attempt, pack(folder))
+
+    def _somewhere(self, job: Job, snapshot: Snapshot, function: Callable[..., T], *more: object) -> T:
+        refused: dict[str, str] = {}
+        losses = 0
+        while losses < _TRIES:
+            with self._seat(refused) as worker:
+                try:
+                    if reason := self._objection(worker, job):
+                        refused[worker.address] = reason
+                        console.warn(f"the worker {worker.address} is refused: {reason}")
+                        continue
+                    self._send(worker, job.source_id, snapshot)
+                    return self._call(worker, function, self._visit, job.source_id, job, *more)
+                except _Lost:
+                    losses += 1
+                    console.warn(f"the worker {worker.address} was lost; its trials in flight run elsewhere")
+        raise DshregError(f"{_TRIES} workers were lost while they ran this trial")
+
+    @contextlib.contextmanager
+    def _seat(self, refused: dict[str, str]) -> Iterator[_Worker]:
+        waited = 0
+        with self._changed:
+            while True:
+                present = [
+                    self._workers.setdefault(address, _Worker(address, n))
+                    for address, n in self._present().items()
+                ]
+                willing = [worker for worker in present if worker.address not in refused]
+                if cancelled.is_set():
+                    raise DshregError("cancelled")
+                if present and not willing:
+                    raise DshregError(
+                        f"every worker is refused: {'; '.join(dict.fromkeys(refused.values()))}"
+                    )
+                if willing and (worker := max(willing, key=lambda one: one.free)).free:
+                    break
+                if (waited := 0 if present else waited + 1) > _WAIT_FOR_A_WORKER:
+                    raise DshregError("the cluster has no worker; start one with `dask worker ADDRESS`")
+                self._changed.wait(1)
+            worker.free -= 1
+        try:
+            yield worker
+        finally:
+            with self._changed:
+                worker.free += 1
+                self._changed.notify_all()
+
+    def _present(self) -> dict[str, int]:
+        """Each worker's number of threads."""
+        if self._client.status != "running":
+            raise DshregError("the connection to the Dask scheduler was lost")
+        return dict(self._client.nthreads())
+
+    def _objection(self, worker: _Worker, job: Job) -> str | None:
+        try:
+            with worker.lock:
+                if not worker.lease:
+                    has_us = "__import__('importlib.util').util.find_spec('dshreg') is not None"
+                    if not self._call(
+                        worker, eval, has_us, {}
+                    ):  # a function of ours could not even be unpickled
+                        return "dshreg is not installed there"
+                    lease = self._submit(worker, remote.Lease, self._visit, __version__, actor=True)
+                    self._await(worker, lease)
+                    worker.lease = lease
+        except DshregError as problem:
+            return str(problem)
+        return self._call(worker, remote.objection, self._visit, job, grading_keys(job.checks).whole)
+
+    def _send(self, worker: _Worker, name: str, snapshot: Snapshot) -> None:
+        with worker.lock:
+            if name not in worker.snapshots:
+                try:
+                    [parcel] = self._client.scatter(
+                        [pack(snapshot.folder)], workers=[worker.address], hash=False, timeout=5
+                    )
+                except OSError:
+                    if worker.address in self._present():
+                        raise
+                    raise _Lost from None
+                self._call(worker, remote.receive, self._visit, name, parcel)
+                worker.snapshots.add(name)
+
+    def _submit(
+        self, worker: _Worker, function: Callable[..., object], *args: object, **options: object
+    ) -> Any:
+        return self._client.submit(function, *args, workers=[worker.address], pure=False, **options)
+
+    def _call(self, worker: _Worker, function: Callable[..., T], *args: object) -> T:
+        result: T = self._await(worker, self._submit(worker, function, *args))
+        return result
+
+    def _await(self, worker: _Worker, future: Any) -> Any:
+        told = False
+        while True:
+            try:
+                return future.result(timeout=1 if not future.done() else 600)
+            except (_dask.KilledWorker, _dask.CancelledError):
+                raise _Lost from None
+            except TimeoutError:
+                if worker.address not in self._present():
+                    future.cancel()
+                    raise _Lost from None
+            if cancelled.is_set() and not told:  # the trial then returns by itself, with what it has finished
+                told = True
+                self._client.run(remote.leave, self._visit, workers=[worker.address], on_error="ignore")
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError, RuntimeError, DshregError):
+            leased = [
+                address
+                for address in self._present()
+                if address in self._workers and self._workers[address].lease
+            ]
+            if leased:
+                self._client.run(remote.leave, self._visit, workers=leased, on_error="ignore")
+        self._client.close()
