@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import warnings
 from dataclasses import dataclass
 from functools import cache
 
@@ -68,10 +67,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 def _expression(line: str) -> str | None:
     """pathspec's regular expression for one line; None if it is no pattern, as the class `[user-id]` is not."""
+    if "[[" in line:  # a folder such as `[[...rest]]`, never a class
+        return None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # `[[` as a "possible nested set"
-            regex = next(iter(PathSpec.from_lines("gitignore", [line]).patterns)).regex
+        regex = next(iter(PathSpec.from_lines("gitignore", [line]).patterns)).regex
     except (re.error, ValueError):
         return None
     return f"(?:{regex.pattern})" if regex else None
@@ -83,6 +82,7 @@ def _refuse_unclear(pattern: str) -> None:
         (r"^\s|\s$", "remove the space at its start or end"),
         (r"(?<!\\)[@!+?*]\(|\([^/)]*\|", "extended globs are not read, so write {a,b} or a `!x` exception"),
         (r"\\[\w.]|\w\\\*\*|\\$", "separate folders with /"),
+        (r"\[\[:\w+:\]", "write the class as a range, such as [0-9]"),
         (r"(^|/)\.\.(/|$)", "write it relative to the repository root, without .."),
     ):
         if re.search(expression, pattern):

@@ -5,28 +5,35 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 # `sh -e` lets `a && b` and `! a` fail unnoticed. This ends the script there too, and keeps `$?` and `set +e`.
 _STOP_IF_FAILED = "(exit $?)"
 
 
-def words(command: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def words(command: str) -> tuple[str, ...]:
     """The words of a command, those inside quoted commands too, apart from the files that it writes to."""
+    tokens = list(_tokens(command))
+    written = {token for before, token in pairwise(tokens) if ">" in before and not before.strip("<>&|;()")}
+    return tuple(token for token in tokens if token not in written)
+
+
+def _tokens(command: str) -> Iterator[str]:
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     try:
         tokens = list(lexer)
     except ValueError:
         tokens = command.split()
-    for before, token in zip(["", *tokens], tokens, strict=False):
-        if ">" in before and not before.strip("<>&|;()"):
-            continue
+    for token in tokens:
         yield token
         if "=" in token:
             yield token.partition("=")[2]
         if token != command and len(token.split()) > 1:
-            yield from words(token)
+            yield from _tokens(token)
 
 
 def outside_files(command: str, environ: Mapping[str, str]) -> dict[str, Path]:

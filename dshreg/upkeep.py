@@ -57,7 +57,8 @@ def _merge_grade(grade: Grade, target: Store, slot: Slot) -> None:
         if own.outcome != grade.outcome:
             where = os.path.relpath(slot.path, target.root)
             console.warn(
-                f"{where} ran twice: this store's {own.outcome} stays the answer; the other's {grade.outcome} is kept"
+                f"{where} ran twice: this store's {own.outcome} stays the answer;"
+                f" the other's {grade.outcome} is kept"
             )
 
 

@@ -124,8 +124,8 @@ class Adapter(Protocol):
     def fingerprint(self, agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
         """The adapter's own configuration and variables; called once per label, before any agent starts.
 
-        `environ` is the agent's whole environment. The executable, files named by `args`, the text of
-        patches, `runner.inputs` and inherited `DSH_*` variables are covered by `plan.fingerprint`.
+        `environ` is the agent's whole environment. The executable, files named by `args`,
+        `runner.inputs` and inherited `DSH_*` variables are covered by `plan.fingerprint`.
         Raises DshregError when the configuration cannot be the one that was asked for.
         """
 

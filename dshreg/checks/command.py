@@ -131,6 +131,8 @@ class Command(Check):
         words = (word.replace("$DSH_REGRESSION_WORKTREE", "").lstrip("/") for word in shell.words(self.run))
         named = {posixpath.normpath(posixpath.join(self.cwd, word)) for word in words}
         named -= {file.path for file in self.files}
+        if re.fullmatch(r"test -\w [^;&|\n]*", self.run):  # it looks at the file, and cannot run it
+            return []
         edited = [c.paths[0] for c in evidence.changes if c.status != "untracked" and c.paths[0] in named]
         return (
             [f"the agent changed {some(edited)}, which the command names; `protect` would fail it"]

@@ -91,6 +91,9 @@ class _Broken(Exception):
 class _Decimal(float):
     """A JSON number that divides as it was written: in binary, 19.99 is no multiple of 0.01."""
 
+    def __truediv__(self, other: float) -> Any:
+        return Fraction(str(self)) / Fraction(str(other))
+
     def __rtruediv__(self, other: float) -> Any:
         return Fraction(str(other)) / Fraction(str(self))
 

@@ -23,7 +23,10 @@ def ignored(rule: str, globs: Globs, base: Base) -> Iterator[str]:
     hidden = base.ignored(list(examples))
     for pattern in dict.fromkeys(pattern for path, pattern in examples.items() if path in hidden):
         if not (is_literal(pattern) and _example(pattern) in base.paths):
-            yield f"{rule} pattern '{pattern}' names paths that git ignores; add `include_ignored: true` to see them"
+            yield (
+                f"{rule} pattern '{pattern}' names paths that git ignores; add `include_ignored:"
+                " true` to see them"
+            )
 
 
 def _example(pattern: str) -> str:

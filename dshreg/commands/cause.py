@@ -5,7 +5,12 @@ from dshreg.cause.search import DEFAULT_BUDGET
 from dshreg.commands import options
 from dshreg.errors import DshregError
 from dshreg.graph.loader import Loader, run_doit
+from dshreg.inputs.case import load_case
+from dshreg.inputs.suite import Label
 from dshreg.plan.matrix import MAX_MATRIX, Request
+from dshreg.project import Project
+from dshreg.results.latest import latest_of_case
+from dshreg.text import safe_name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +33,14 @@ def main(args: argparse.Namespace) -> int:
     cases = (*args.case, *args.cases)
     if len(cases) != 1 or Path(cases[0]).is_dir():
         raise DshregError("name one case, as in `dshreg cause --case FILE`")
+    project = Project.around(Path.cwd(), args.output_root)
+    recorded = () if args.spec else _recorded_labels(project, cases[0])
+    without_suite = not (args.suite or project.suite.exists()) and len(recorded) == 2
     request = Request(
         cases=cases,
         suite=args.suite,
-        labels=tuple(args.between),
+        labels=tuple(args.between or (label.name for label in recorded if without_suite)),
+        recorded_labels=recorded,
         suite_labels=bool(args.suite or not args.spec),
         trials=args.trials or 3,
         sample=options.sample_of(args),
@@ -42,3 +51,11 @@ def main(args: argparse.Namespace) -> int:
         output_root=args.output_root,
     )
     return run_doit(["cause"], Loader(request), args.jobs)
+
+
+def _recorded_labels(project: Project, case: str) -> tuple[Label, ...]:
+    """The labels under which the case has run, so that `run --profile` twice and then `cause` needs no suite."""
+    case_id = load_case(Path(case)).id if Path(case).is_file() else case
+    runs = [view.run for view in latest_of_case(project.runs / safe_name(case_id), [])]
+    profiles = {run.label: run.manifest.settings.get("profile") for run in runs}
+    return tuple(Label(name, {"profile": profile} if profile else {}) for name, profile in profiles.items())

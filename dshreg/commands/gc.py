@@ -68,7 +68,8 @@ def main(args: argparse.Namespace) -> int:
     left = sum(entry.size for entry in every) - freed
     verb = "would delete" if args.dry_run else "deleted"
     console.result(
-        f"{verb} {count(len(chosen), 'trial')} ({freed / 2**20:.1f} MB); {len(every) - len(chosen)} stay ({left / 2**20:.1f} MB)"
+        f"{verb} {count(len(chosen), 'trial')} ({freed / 2**20:.1f} MB);"
+        f" {len(every) - len(chosen)} stay ({left / 2**20:.1f} MB)"
     )
     if args.max_size is not None and left > args.max_size:
         console.warn("the store stays over --max-size, since the current suite needs what is left")
@@ -85,7 +86,8 @@ def _of_suite(project: Project, suite: Path | None, samples: list[str]) -> Calla
             for plan in (plan for of_case in session.plans.values() for plan in of_case):
                 if plan.fingerprint.parts.get(EXECUTABLE) == MISSING:
                     raise DshregError(
-                        f"the agent of '{plan.config.name}' is not installed, so its trials cannot be told from old ones; install it"
+                        f"the agent of '{plan.config.name}' is not installed,"
+                        " so its trials cannot be told from old ones; install it"
                     )
                 plans[session.store.label_folder(plan.case.id, plan.config.name), sample] = plan
 

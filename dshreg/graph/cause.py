@@ -93,13 +93,11 @@ class _Search:
         return catalogue.between(*self.labels[:2])
 
     def endpoints(self) -> list[RunPlan]:
-        own = {plan.config.name: plan for plan in self.labels}
-        configs = [self.components.config(frozenset(enabled)) for enabled in ((), self.components.words)]
-        named = {config.name: config for config in configs if self.components.words}
-        return [
-            own.get(name) or self.session.planner.plan(self.case, config, self.trials)
-            for name, config in named.items()
-        ]
+        if self.components.all:
+            return self.labels[:2]
+        none, every = (self.components.config(frozenset(ids)) for ids in ((), self.components.words))
+        plan = partial(self.session.planner.plan, self.case, trials=self.trials)
+        return [self.labels[0] if none is self.labels[0].config else plan(none), plan(every)]
 
     def draw(self, enabled: Enabled, count: int) -> Sequence[frozenset[str]]:
         """Trials of a set are numbered in the order drawn, so none ever serves as evidence twice."""

@@ -146,8 +146,10 @@ def shard_gate_task(session: Session) -> Task:
         errors = sum(not result or result.outcome == "error" for result in results)
         reused = sum(bool(result and result.reused) for result in results)
         console.result(
-            f"shard {'/'.join(map(str, session.request.shard or ()))}: {count(len(results) - reused, 'trial')} run,"
-            f" {reused} reused, {count(errors, 'error')}. A shard gives no verdict: merge the stores, then run again."
+            f"shard {'/'.join(map(str, session.request.shard or ()))}:"
+            f" {count(len(results) - reused, 'trial')} run,"
+            f" {reused} reused, {count(errors, 'error')}. A shard gives no verdict: merge the stores,"
+            " then run again."
         )
         return ending(NO_VERDICT if errors else 0, "errors")
 

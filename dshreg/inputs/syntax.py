@@ -86,7 +86,9 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> DshregE
         return DshregError(f"{path}:{tabbed[0] + 1}: a tab in the indentation; indent with spaces")
     unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
     number = numbers[-1 if unclosed else 0]
-    if "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
+    if "nesting depth" in (error.problem or ""):
+        mend = f"the limit is {MAX_DEPTH} levels"
+    elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
         number, mend = numbers[0], "use 'single quotes' around text with backslashes"
     elif re.search(r"[*{\[@`%!'\"]|: .*: ", lines[number]):
         mend = f"close what is open, or {QUOTE_IT}"

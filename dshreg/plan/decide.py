@@ -47,11 +47,13 @@ def stored(slot: Slot, plan: RunPlan) -> Reuse | None:
 
 def decide(slot: Slot, plan: RunPlan, temporary: Path | None) -> Decision:
     """`temporary` is where workspaces are rebuilt; None if that is on another machine."""
-    if found := stored(slot, plan):
-        return found
+    if reuse := stored(slot, plan):
+        return reuse
     obstacle = "its files in the store are damaged" if slot.attempt_names() else None
     grades = slot.grades().values()
-    for kept in slot.attempts():
+    # After a merge there may be two runs. The one that has been the answer stays the answer.
+    answers = {found.attempt for grade in grades if (found := slot.grade(grade.key))}
+    for kept in sorted(slot.attempts(), key=lambda kept: kept.folder.name not in answers):
         known = {
             grade.steps[result.id]: result
             for grade in grades

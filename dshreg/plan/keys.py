@@ -19,7 +19,7 @@ GRADER_VERSION = 1
 
 
 def agent_settings(agent: Agent) -> dict[str, str]:
-    """An agent as names and values. Files outside the workspace lose their folder: the fingerprint has their content."""
+    """An agent as names and values. Outside files lose their folder: the fingerprint has their content."""
 
     def portable(word: str) -> str:
         for written, path in outside:
@@ -35,11 +35,11 @@ def agent_settings(agent: Agent) -> dict[str, str]:
         "runner.timeout_seconds": str(float(agent.timeout_seconds)).removesuffix(".0"),
         "runner.errors": json.dumps(errors, ensure_ascii=False) if any(errors) else "",
         "profile": agent.profile or "",
+        "patches": ", ".join(
+            dict.fromkeys(patch.path.name for patch in agent.patches)
+        ),  # fingerprinted as rows
     }
     settings = {name: value for name, value in settings.items() if value}
-    settings |= {
-        f"patch {n} ({patch.path.name})": digest(patch.text)[:12] for n, patch in enumerate(agent.patches, 1)
-    }
     for name, value in sorted(agent.env.items()):
         if (agent.adapter, name) != ("dsh", "DSH_HOME"):  # the fingerprint has what is in it
             settings[f"env {name}"] = f"a secret ({digest(value)[:12]})" if is_secret(name, value) else value

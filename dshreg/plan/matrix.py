@@ -22,6 +22,8 @@ class Request:
     """Files, folders or ids. None means the suite's."""
     suite: Path | None = None
     labels: tuple[str, ...] = ()
+    recorded_labels: tuple[Label, ...] = ()
+    """Labels that earlier runs made up with `--label` and `--profile`. A suite's own come first."""
     any_label: bool = False
     """Whether a label that no suite has is a name for the case's own runner."""
     suite_labels: bool = True
@@ -135,7 +137,7 @@ def _by_id(listed: list[Path], in_folder: list[Path], name: str, is_folder: bool
 
 
 def _labels(suite: Suite | None, request: Request) -> list[Label]:
-    known = suite.labels if suite else {}
+    known = {label.name: label for label in request.recorded_labels} | dict(suite.labels if suite else {})
     if not request.labels:
         use_suite = suite and request.suite_labels and not request.profile
         return [known[name] for name in suite.default_labels] if suite and use_suite else []

@@ -7,9 +7,11 @@ from tabulate import tabulate
 
 from dshreg.files import tail
 from dshreg.inputs.document import shown
+from dshreg.reports import wording
+from dshreg.reports.summary import failures
 from dshreg.results.records import STDERR, seconds_since
 from dshreg.results.verdict import RunView, Verdict
-from dshreg.text import age, count, one_line
+from dshreg.text import age, count, one_line, some
 
 
 def summary(verdict: Verdict, report: Path) -> str:
@@ -18,7 +20,7 @@ def summary(verdict: Verdict, report: Path) -> str:
         [
             one_line(case.case_id),
             *map({view.run.label: _cell(view) for view in case.runs}.get, labels),
-            case.status,
+            wording.status(case),
         ]
         for case in verdict.cases
     ]
@@ -35,8 +37,7 @@ def summary(verdict: Verdict, report: Path) -> str:
 
 
 def _cell(view: RunView) -> str:
-    errors = f" ({count(view.errors, 'error')})" if view.errors else ""
-    return f"{view.tally.passed}/{len(view.run.trials)}{errors}"
+    return wording.ratio(view.tally) + (f" ({count(view.errors, 'error')})" if view.errors else "")
 
 
 def totals(verdict: Verdict) -> str:
@@ -48,7 +49,7 @@ def totals(verdict: Verdict) -> str:
         if trial.reused
     ]
     oldest = f" (the oldest is {age(seconds_since(min(reused)) or 0)} old)" if reused else ""
-    return f"{count(len(verdict.cases), 'case')}, {count(verdict.executed, 'trial')} run, {verdict.reused} reused{oldest}"
+    return f"{count(len(verdict.cases), 'case')}, {wording.work(verdict.executed, verdict.reused)}{oldest}"
 
 
 def details(verdict: Verdict) -> Iterator[str]:
@@ -60,24 +61,17 @@ def details(verdict: Verdict) -> Iterator[str]:
 
 
 def _failures(view: RunView) -> Iterator[str]:
-    """Each distinct failure once, with the trials that had it and the logs of the first."""
-    folded: dict[str, list[int]] = {}
-    for trial in view.run.trials:
-        problems = (
-            [f"error: {trial.error}"]
-            if trial.error
-            else [f"{c.id}: {c.message}" for c in trial.failed_checks]
-        )
-        for problem in problems:
-            folded.setdefault(problem, []).append(trial.trial)
-    if not folded:
+    """Each failed check once, with the trials that failed it, and where the logs of the first are."""
+    if not (found := failures(view)):
         return
     yield one_line(f"{view.run.case_id} / {view.run.label}")
-    for problem, numbers in list(folded.items())[:10]:
-        first, *more = problem.split("\n")
-        yield f"  {first} ({'trial' if len(numbers) == 1 else 'trials'} {', '.join(map(str, numbers))})"
+    for failure in found[:10]:
+        first, *more = failure.messages[0].split("\n")
+        trials = f"{'trial' if len(failure.trials) == 1 else 'trials'} {some(list(map(str, failure.trials)))}"
+        yield f"  {failure.check or 'error'}: {first} ({trials})"
         yield from (f"    {line}" for line in more)
-        if problem.startswith(("error: ", "runner: ")):
-            said = tail(view.trial_file(numbers[0], STDERR), 1000).strip().splitlines()[-5:]
+        yield from (f"    also: {one_line(other)[:300]}" for other in failure.messages[1:3])
+        if failure.check in (None, "runner"):
+            said = tail(view.trial_file(failure.trials[0], STDERR), 1000).strip().splitlines()[-5:]
             yield from (f"    | {line}" for line in said)
-    yield f"  logs and patch: {shown(view.trial_file(next(iter(folded.values()))[0], '.'))}"
+    yield f"  logs and patch: {shown(view.trial_file(found[0].trials[0], '.'))}"

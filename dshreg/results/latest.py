@@ -22,12 +22,12 @@ def latest_runs(project: Project, case_ids: Sequence[str] = ()) -> list[RunView]
         )
     order = list(load_suite(project.suite).labels) if project.suite.exists() else []
     chosen = [folders[safe_name(name)] for name in case_ids] or folders.values()
-    if not (views := [view for folder in chosen for view in _of_case(folder, order)]):
+    if not (views := [view for folder in chosen for view in latest_of_case(folder, order)]):
         raise DshregError(f"{project.runs}: nothing has run yet; start with `dshreg run`")
     return views
 
 
-def _of_case(folder: Path, order: list[str]) -> list[RunView]:
+def latest_of_case(folder: Path, order: list[str]) -> list[RunView]:
     """The baseline is the suite's first label, else the one called `baseline`, else the one that ran first."""
     files = sorted(folder.glob(f"*/{RUN_FILE}"), key=lambda file: file.stat().st_mtime_ns)
     views = [

@@ -208,7 +208,10 @@ def _notes(baseline: RunView, candidate: RunView, comparison: Comparison) -> Ite
             " fails could give this result, so run more trials"
         )
     if comparison.regression and comparison.look and not comparison.look.regression:
-        yield f"{other.label}: not significant across the suite, so this case does not fail the gate"
+        yield (
+            f"{other.label}: not significant once corrected for the number of cases,"
+            " so this case alone does not fail the gate"
+        )
     if len(one.trials) != len(other.trials):
         yield f"{pair} have different numbers of trials ({len(one.trials)} and {len(other.trials)})"
     if not comparison.differences:

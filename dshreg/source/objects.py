@@ -50,6 +50,7 @@ autocrlf = false
 safecrlf = false
 eol = lf
 protectNTFS = false
+abbrev = 7
 sparseCheckout = false
 fsmonitor = false
 hooksPath = .git/hooks

@@ -61,7 +61,8 @@ def build_snapshot(inventory: Inventory, folder: Path) -> Snapshot:
     _copy_objects(inventory, snapshot)
     written = _write_loose_files(inventory, snapshot)
     lines = [
-        f"{node.mode} {written[path] if path in written or isinstance(node, tree.Loose) else node.oid}\t{path}"
+        f"{node.mode}"
+        f" {written[path] if path in written or isinstance(node, tree.Loose) else node.oid}\t{path}"
         for path, node in inventory.files.items()
     ]
     snapshot.git("update-index", "-z", "--index-info", stdin=join_paths(lines))

@@ -28,28 +28,31 @@ def write_patch(edits: list[Edit], target: Path, scratch: Path, redactor: Redact
     init_git_dir(scratch / "compare")
     repository = pygit2.Repository(str(scratch / "compare"))
     left_out = _too_large(edits)
-    old = _tree(repository, {edit.path: edit.old for edit in edits}, left_out, redactor)
-    new = _tree(repository, {edit.path: edit.new for edit in edits}, left_out, redactor)
-    diff = old.diff_to_tree(new, flags=DiffOption.SHOW_BINARY)
-    diff.find_similar(DiffFind.FIND_RENAMES)
     changes = {edit.path: edit.change() for edit in edits}
+    # To libgit2 a file that became a link is a deletion and an addition, and it would pair either with another file.
+    retyped = {e.path for e in edits if e.old and e.new and e.old.is_symlink() != e.new.is_symlink()}
     with target.open("wb") as file:
-        for number, delta in enumerate(diff.deltas):
-            source, path = os.fsdecode(delta.old_file.raw_path), os.fsdecode(delta.new_file.raw_path)
-            if delta.status == DeltaStatus.RENAMED and _is_move(changes.get(source), changes.get(path)):
-                changes[path] = replace(
-                    changes[path], status="renamed", old_path=source, was_blank=changes.pop(source).was_blank
-                )
-            if not {source, path} & left_out and (patch := diff[number]):
-                file.write(redactor.binary(patch.data))
+        for paths in (retyped, changes.keys() - retyped):
+            old = _tree(repository, {e.path: e.old for e in edits if e.path in paths}, left_out, redactor)
+            new = _tree(repository, {e.path: e.new for e in edits if e.path in paths}, left_out, redactor)
+            diff = old.diff_to_tree(new, flags=DiffOption.SHOW_BINARY)
+            if paths is not retyped:
+                diff.find_similar(DiffFind.FIND_RENAMES)
+            for number, delta in enumerate(diff.deltas):
+                source, path = os.fsdecode(delta.old_file.raw_path), os.fsdecode(delta.new_file.raw_path)
+                if delta.status == DeltaStatus.RENAMED:
+                    was_blank = changes.pop(source).was_blank
+                    changes[path] = replace(
+                        changes[path], status="renamed", old_path=source, was_blank=was_blank
+                    )
+                if not {source, path} & left_out and (patch := diff[number]):
+                    file.write(redactor.binary(patch.data))
     repository.free()
-    warning = f"changes.patch leaves out files that are too large, or are no regular files: {some(sorted(left_out))}"
+    warning = (
+        "changes.patch leaves out files that are too large, or are no regular files:"
+        f" {some(sorted(left_out))}"
+    )
     return Compared(tuple(changes.values()), (warning,) if left_out else ())
-
-
-def _is_move(source: Change | None, target: Change | None) -> bool:
-    """A file that became a link is a deletion and an addition to libgit2, and one half may pair with another file."""
-    return bool(source and target and (source.status, target.status) == ("deleted", "untracked"))
 
 
 def _too_large(edits: list[Edit]) -> set[str]:

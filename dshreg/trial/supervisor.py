@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 
-_TIMEOUT_GRACE, _CANCEL_GRACE, _LEFTOVER_GRACE = 5.0, 1.0, 0.3
+_GRACE = {"timeout": 5.0, "cancel": 1.0, "exit": 0.05}
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -97,18 +97,25 @@ class _Tree:
             return sys.platform != "linux" and bool(_descendants(self.marker))
         return True
 
-    def end(self, grace: float, control: int) -> None:
-        if not self.reap():
-            return
-        _send(_descendants(self.marker), signal.SIGTERM)
-        _send(_descendants(self.marker), signal.SIGCONT)
-        began = time.monotonic()
+    def send(self, number: int) -> bool:
+        """Stop them all first: else a shell might see its `sleep` die, and go on to its next line."""
+        pids = _descendants(self.marker)
+        reached = _send(pids, signal.SIGSTOP)
+        _send(pids, number)
+        _send(pids, signal.SIGCONT)
+        return reached
+
+    def end(self, reason: str, control: int) -> None:
+        """What a finished child left behind gets a moment to finish by itself, but no signal to act on."""
+        if reason != "exit":
+            self.send(signal.SIGTERM)
+        began, grace = time.monotonic(), _GRACE[reason]
         while self.reap() and time.monotonic() - began < grace:
             time.sleep(0.01)
             if select.select([control], [], [], 0)[0]:
-                grace = min(grace, _CANCEL_GRACE)
+                grace = min(grace, _GRACE["cancel"])
         give_up = time.monotonic() + 10  # on a process that even SIGKILL does not end
-        while self.reap() and _send(_descendants(self.marker), signal.SIGKILL) and time.monotonic() < give_up:
+        while self.reap() and self.send(signal.SIGKILL) and time.monotonic() < give_up:
             time.sleep(0.005)
         self.reap()
 
@@ -137,7 +144,7 @@ def main() -> None:
         elif not ready or time.monotonic() > began + timeout + 1:
             reason = "timeout"
     seconds = time.monotonic() - began
-    tree.end({"exit": _LEFTOVER_GRACE, "cancel": _CANCEL_GRACE, "timeout": _TIMEOUT_GRACE}[reason], control)
+    tree.end(reason, control)
     os.write(report, marshal.dumps((reason, tree.status, errno, seconds)))
 
 
