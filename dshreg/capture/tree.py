@@ -126,11 +126,8 @@ class Tree:
     def _by_ending(self, name: str) -> Place:
         ending = "/" + name.removeprefix("./").strip("/")
         paths = sorted(self.folders if name.endswith("/") else self.files | self.folders)
-        for fits in (
-            lambda path: f"/{path}".endswith(ending),
-            lambda path: f"/{path}".lower().endswith(ending.lower()),
-        ):
-            if found := [path for path in paths if fits(path)]:
+        for fold in (str, str.lower):
+            if found := [path for path in paths if fold(f"/{path}").endswith(fold(ending))]:
                 near = self.nearby(found)
                 if len(near) > 1:
                     raise Unclear(f"{name} could be {some(near, 4)}")

@@ -16,7 +16,9 @@ from doit.doit_cmd import DoitMain
 from doit.task import Task
 
 from dshreg import console
+from dshreg.cli import collect_garbage_rarely
 from dshreg.errors import NO_VERDICT, DshregError, did_you_mean
+from dshreg.files import remove
 from dshreg.graph import actions, verdicts
 from dshreg.graph.cause import cause_tasks
 from dshreg.graph.session import Session
@@ -59,6 +61,7 @@ class Loader(TaskLoader2):  # type: ignore[misc]
 
     def setup(self, opt_values: dict[str, Any]) -> None:
         self.options = opt_values
+        collect_garbage_rarely()
 
     def load_doit_config(self) -> dict[str, Any]:
         config = {"default_tasks": ["gate"], "backend": "json", "dep_file": ""}
@@ -114,8 +117,9 @@ def _calling_invocation() -> _Invocation:
 def _open(request: Request, asked: _Invocation, live: bool) -> Session:
     project = Project.around(Path.cwd(), request.output_root)
     if asked.command == "run" and (not asked.selected or asked.selects("gate") or asked.selects("report")):
-        for report in verdicts.suite_reports(project).values():  # if this run breaks off, no old PASS is left
-            report.unlink(missing_ok=True)
+        # If this run breaks off, no old PASS is left.
+        for report in (*verdicts.report_files(project).values(), project.reports / "cases"):
+            remove(report)
     session = Session(project, request, max(1, asked.options.get("num_process", 1)), live)
     atexit.register(_finish, session)
     return session
@@ -134,7 +138,7 @@ def _tasks(session: Session, asked: _Invocation, announce: verdicts.Announce) ->
         rest = [
             *actions.group("run", "write each label's run.json", (run_task(session, plan) for plan in plans)),
             *actions.group("cause", "find the components that make a case fail", causes),
-            *verdicts.report_tasks(session),
+            *verdicts.report_tasks(session, asked.selects),
             verdicts.gate_task(session, announce),
         ]
     tasks = [

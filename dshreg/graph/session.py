@@ -4,9 +4,9 @@ import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dshreg import console
-from dshreg.engine import Engine
 from dshreg.graph.progress import Progress
 from dshreg.inputs.case import Case
 from dshreg.plan.decide import slot_of, stored
@@ -22,6 +22,9 @@ from dshreg.store import Store
 from dshreg.text import some
 from dshreg.trial.scratch import sweep, temporary_root
 
+if TYPE_CHECKING:
+    from dshreg.engine import Engine
+
 Wanted = tuple[RunPlan, int]
 """A trial: its run, and its number."""
 
@@ -36,6 +39,7 @@ class Session:
         self.store = Store(project.store)
         self.progress = Progress(live)
         self.plans = {case.id: self._plans(case) for case in self.matrix.cases}
+        self.comparisons = sum(len(plans) - 1 for plans in self.plans.values())
         self.compared: dict[str, list[RunView]] = {}
         self.verdict: Verdict | None = None
         self._results: dict[tuple[str, str], Result | None] = {}
@@ -70,7 +74,9 @@ class Session:
         ]
 
     @property
-    def engine(self) -> Engine:
+    def engine(self) -> "Engine":
+        from dshreg.engine import Engine  # a run with nothing to do needs none of it
+
         with self._lock:
             self._engine = self._engine or Engine(self.project, self.planner, self.store, self.request)
             return self._engine

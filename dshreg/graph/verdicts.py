@@ -19,112 +19,108 @@ from dshreg.inputs.document import shown
 from dshreg.project import Project, make_ignored
 from dshreg.reports import FORMATS, render, terminal
 from dshreg.results.runfile import current_causes
-from dshreg.results.verdict import RunView, judge, judge_case
+from dshreg.results.verdict import RunView, Verdict, judge, judge_case
 from dshreg.text import count, safe_name
 
 Announce = Callable[[Session], None]
 
 
-def _case_reports(project: Project, case_id: str) -> dict[str, Path]:
-    stem = project.reports / "cases" / safe_name(case_id)
-    return {"markdown": Path(f"{stem}.md"), "json": Path(f"{stem}.json")}
+def report_files(project: Project, case_id: str | None = None) -> dict[str, Path]:
+    """By format: the whole suite's, or those of one case."""
+    folder = project.reports / "cases" / safe_name(case_id) if case_id else project.reports
+    return {name: folder / file for name, file in FORMATS.items()}
 
 
-def suite_reports(project: Project) -> dict[str, Path]:
-    return {name: project.reports / file for name, file in FORMATS.items()}
+def report_tasks(session: Session, selected: Callable[[str], bool]) -> list[Task]:
+    """Reports are written on every run: ages and the count of reused trials change when nothing else does.
 
-
-def report_tasks(session: Session) -> list[Task]:
-    """Reports are written on every run: ages and the count of reused trials change when nothing else does."""
-    comparisons = sum(len(plans) - 1 for plans in session.plans.values())
-    tasks = [
-        make_task(
-            task_name("report", case_id),
-            partial(_report_case, session, case_id, comparisons),
-            doc="compare the labels of one case",
-            task_dep=[run_name(plan) for plan in plans],
-            file_dep=[shown(session.run_file(plan)) for plan in plans],
-            **_derived(_case_reports(session.project, case_id)),
+    A case gets files of its own only if its task is `selected`; the suite's reports cover every case.
+    """
+    tasks = []
+    for case_id, plans in session.plans.items():
+        name = task_name("report", case_id)
+        files = report_files(session.project, case_id) if selected(name) else {}
+        tasks.append(
+            make_task(
+                name,
+                partial(_report_case, session, case_id, files),
+                doc="compare the labels of one case",
+                task_dep=[run_name(plan) for plan in plans],
+                file_dep=[shown(session.run_file(plan)) for plan in plans],
+                **_derived(files),
+            )
         )
-        for case_id, plans in session.plans.items()
-    ]
     whole = make_task(
         "report",
-        partial(_report, session, comparisons),
+        partial(_report, session),
         doc="compare the labels, and write the reports",
         has_subtask=True,
         task_dep=[task.name for task in tasks],
         file_dep=[path for task in tasks for path in task.file_dep],
-        **_derived(suite_reports(session.project)),
+        **_derived(report_files(session.project), session.project.reports / "cases"),
     )
     return [whole, *tasks]
 
 
-def _derived(files: dict[str, Path]) -> dict[str, object]:
-    paths = files.values()
-    return {
-        "targets": list(map(shown, paths)),
-        "uptodate": [False],
-        "clean": [partial(clean, path) for path in paths],
-    }
+def _derived(files: dict[str, Path], *more: Path) -> dict[str, object]:
+    cleaners = [partial(clean, path) for path in (*files.values(), *more)]
+    return {"targets": list(map(shown, files.values())), "uptodate": [False], "clean": cleaners}
 
 
-def _compare(session: Session, case_id: str, comparisons: int) -> list[RunView]:
+def _compare(session: Session, case_id: str) -> list[RunView]:
     """A case's runs. Under `gate: significant`, a suspect case gets more trials here, look by look."""
     plans = session.plans[case_id]
     while case_id not in session.compared:
         views = [session.view(plan) for plan in plans]
-        looks = (
-            [found.look for found in judge_case(views, comparisons).comparisons]
-            if plans[0].first_look
-            else []
-        )
-        wanted = [look.wanted if look else 0 for look in looks]
-        if not any(wanted) or any(view.errors for view in views):
+        wanted = _wanted(views, session.comparisons) if plans[0].first_look else []
+        if not any(wanted):
             session.compared[case_id] = views
             break
-        sizes = [max(wanted), *wanted]
-        plans = [
-            replace(plan, trials=max(plan.trials, size)) for plan, size in zip(plans, sizes, strict=True)
-        ]
-        obtain_now(
-            session,
-            [
-                (plan, n)
-                for plan, view in zip(plans, views, strict=True)
-                for n in plan.numbers[len(view.run.trials) :]
-            ],
-        )
+        grown = zip(plans, [max(wanted), *wanted], strict=True)
+        plans = [replace(plan, trials=max(plan.trials, size)) for plan, size in grown]
+        every = [(plan, number) for plan in plans for number in plan.numbers]
+        obtain_now(session, [trial for trial in every if not session.result(*trial)])
     return session.compared[case_id]
 
 
-def _report_case(session: Session, case_id: str, comparisons: int) -> None:
-    views = _compare(session, case_id, comparisons)
-    verdict = judge(views, current_causes(views), comparisons)
-    make_ignored(session.project.reports)
-    for name, path in _case_reports(session.project, case_id).items():
-        write_whole(path, render(name, verdict))
+def _wanted(views: list[RunView], comparisons: int) -> list[int]:
+    """How many trials each candidate needs for its next look; none while errors leave gaps."""
+    if any(view.errors for view in views):
+        return []
+    return [found.look.wanted if found.look else 0 for found in judge_case(views, comparisons).comparisons]
 
 
-def _report(session: Session, comparisons: int) -> None:
-    views = [view for case_id in session.plans for view in _compare(session, case_id, comparisons)]
+def _report_case(session: Session, case_id: str, files: dict[str, Path]) -> None:
+    views = _compare(session, case_id)
+    if files:
+        verdict = judge(views, current_causes(views), session.comparisons)
+        _write(session.project, verdict, files)
+        console.result(terminal.summary(verdict, files["html"]))
+
+
+def _report(session: Session) -> None:
+    views = [view for case_id in session.plans for view in _compare(session, case_id)]
     session.verdict = judge(views, current_causes(views))
     for view in views:  # `dshreg report` takes each label's latest run
         os.utime(view.file)
-    make_ignored(session.project.reports)
-    for name, path in suite_reports(session.project).items():
-        write_whole(path, render(name, session.verdict))
+    _write(session.project, session.verdict, report_files(session.project))
+
+
+def _write(project: Project, verdict: Verdict, files: dict[str, Path]) -> None:
+    make_ignored(project.reports)
+    for name, path in files.items():
+        write_whole(path, render(name, verdict))
 
 
 def print_summary(session: Session) -> None:
     assert session.verdict
-    console.result(terminal.summary(session.verdict, suite_reports(session.project)["html"]))
+    console.result(terminal.summary(session.verdict, report_files(session.project)["html"]))
 
 
 def gate_task(session: Session, announce: Announce) -> Task:
     def gate() -> BaseFail | None:
         if not session.verdict:
-            _report(session, sum(len(plans) - 1 for plans in session.plans.values()))
+            _report(session)
         assert session.verdict
         session.progress.close()
         session.warn_of_other_environments()
@@ -134,7 +130,7 @@ def gate_task(session: Session, announce: Announce) -> Task:
         announce(session)
         return ending(session.verdict.exit_code, session.verdict.status)
 
-    report = shown(suite_reports(session.project)["json"])
+    report = shown(report_files(session.project)["json"])
     doc = "print the summary; fail on a bad status"
     return make_task("gate", gate, doc=doc, task_dep=["report"], file_dep=[report], uptodate=[False])
 

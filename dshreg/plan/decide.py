@@ -10,7 +10,7 @@ from dshreg.plan.planner import RunPlan
 from dshreg.results.records import ARCHIVE, CheckResult, Grade
 from dshreg.store import Kept, Slot, Store
 from dshreg.text import some
-from dshreg.trial.perform import path_problem
+from dshreg.trial.scratch import path_problem
 
 
 @dataclass(frozen=True)

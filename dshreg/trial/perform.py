@@ -11,7 +11,7 @@ from dshreg.trial.agent import run_agent, run_setup
 from dshreg.trial.archive import Inexact, unpack_archive
 from dshreg.trial.grade import grade_in, stored_evidence
 from dshreg.trial.job import Job, Site
-from dshreg.trial.scratch import Scratch, is_scratch_name
+from dshreg.trial.scratch import Scratch, path_problem
 from dshreg.trial.workshop import Workshop
 
 Keep = Callable[[Attempt], Path]
@@ -47,14 +47,6 @@ def regrade(
             workspace.reset()
         unpack_archive(folder / ARCHIVE, workspace.root)
         return grade_in(site, attempt, stored_evidence(attempt, folder)), workspace.root
-
-
-def path_problem(attempt: Attempt, temporary: Path) -> str | None:
-    """Why a workspace that names its own path cannot be rebuilt at that path."""
-    home = Path(attempt.worktree).parent
-    if attempt.names_worktree and (home.parent != temporary or not is_scratch_name(home.name)):
-        return f"the workspace's files name its path, which is not under this machine's {temporary}"
-    return None
 
 
 def _scratch_for(attempt: Attempt, workshop: Workshop) -> Scratch:

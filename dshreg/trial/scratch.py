@@ -12,6 +12,7 @@ import uuid
 from pathlib import Path
 
 from dshreg.files import remove
+from dshreg.results.records import Attempt
 from dshreg.trial.process import end_marked
 
 _NAME = re.compile(r"dshreg-[0-9a-f]{12}")
@@ -50,14 +51,18 @@ class Scratch:
         _clear(self.path, self._lock)
 
 
-def is_scratch_name(name: str) -> bool:
-    return bool(_NAME.fullmatch(name))
+def path_problem(attempt: Attempt, temporary: Path) -> str | None:
+    """Why a workspace that names its own path cannot be rebuilt at that path."""
+    home = Path(attempt.worktree).parent
+    if attempt.names_worktree and (home.parent != temporary or not _NAME.fullmatch(home.name)):
+        return f"the workspace's files name its path, which is not under this machine's {temporary}"
+    return None
 
 
 def sweep(parent: Path) -> None:
     """Clear what dead runs left, processes included."""
     with contextlib.suppress(OSError):
-        for path in [parent / name for name in os.listdir(parent) if is_scratch_name(name)]:
+        for path in [parent / name for name in os.listdir(parent) if _NAME.fullmatch(name)]:
             if not os.path.exists(path / _KEEP) and (lock := _try_lock(path)) is not None:
                 end_marked(f"{path}/")
                 _clear(path, lock)
