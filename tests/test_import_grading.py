@@ -142,7 +142,8 @@ def test_a_test_command_is_judged_by_its_junit_reports(bench):
     assert said["ran"] == "" and "(not run)" in said["absent"]
     assert bench.user.starts() == 0
 
-    bench.load(records, "--force", "--test-command", "no-such-runner {reports}")
+    (bench.out / "cases/absent.yaml").unlink()
+    bench.load(records[:1], "--force", "--test-command", "no-such-runner {reports}")
     assert "no-such-runner is not installed" in gold_results(bench, code=2)["ran"]
 
 
