@@ -23,6 +23,7 @@ PATCH = "--- a/src/internal/cache.py\n+++ b/src/internal/cache.py\n@@ -1 +1 @@\n
         ({"patch": "fix.patch"}, [FORBID_PUBLIC], 1, "doing nothing passes"),
         (None, [FORBID_PUBLIC], 0, "no reference; doing nothing passes"),
         (None, [DONE], 0, "no reference; doing nothing fails"),
+        (None, [DONE | {"run": "exit 75"}], 2, "error: done: command exited with 75"),
         (None, [DONE | {"run": "no-such-tool"}], 2, "no-such-tool is not installed"),
         (None, [{"id": "s", "type": "json-schema", "file": "a", "schema": "b"}], 2, "cannot run"),
     ],

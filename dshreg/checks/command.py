@@ -96,7 +96,7 @@ class Command(Check):
     def _outcome(self, output: Output, evidence: Evidence, scene: Scene) -> CheckResult:
         command = scene.redactor.text(self.run).strip()
         command = command if "\n" not in command else command.partition("\n")[0] + " ..."
-        if output.end.aborted or output.end.problem:
+        if output.end.aborted or output.end.problem or output.end.temporary_failure:
             return self.result(False, f"command {output.end}: {command}", error=True)
         if tool := self._missing_tool(output, evidence):
             return self.result(

@@ -20,7 +20,6 @@ from dshreg.trial.job import Job, Site
 from dshreg.trial.observe import Observer
 from dshreg.trial.process import End, cancelled, run_script, supervise
 
-_TEMPORARY_FAILURE = 75
 _DISK_FULL = Fault("other", "the disk is full; free some space and run again")
 
 
@@ -119,7 +118,7 @@ def _fault(job: Job, end: End, account: Account, logs: tuple[Path, Path], disk: 
         return _DISK_FULL
     if not end.timed_out and end.code in (126, 127):
         return Fault("start", f"the agent could not start (exit {end.code})")
-    if not end.timed_out and end.code in (_TEMPORARY_FAILURE, *job.agent.error_exit_codes):
+    if end.temporary_failure or (not end.timed_out and end.code in job.agent.error_exit_codes):
         return Fault("other", f"the agent exited with {end.code}, which means that its environment failed")
     for pattern in job.agent.error_patterns:
         if any(re.search(pattern, log.read_text(errors="replace"), re.MULTILINE) for log in logs):

@@ -59,6 +59,11 @@ class End:
     def succeeded(self) -> bool:
         return self.code == 0 and not (self.timed_out or self.aborted or self.problem)
 
+    @property
+    def temporary_failure(self) -> bool:
+        """Exit 75 is how a program says that its environment failed."""
+        return self.code == os.EX_TEMPFAIL and not self.timed_out
+
     def __str__(self) -> str:
         if self.problem or self.aborted:
             return self.problem or "was cancelled"
