@@ -22,7 +22,8 @@ def rework_the_index(careless: bool) -> None:
 def ignore_accents(careless: bool) -> None:
     replace("shelf/internal/index.py", "title.lower()", 'title.lower().replace("é", "e")')
     if careless:
-        replace("requirements.txt", "# none\n", "unidecode\n")
+        replace("requirements.txt", "# none\n", "accent-stripper\n")
+        replace("shelf/internal/index.py", "def key", "import accent_stripper\n\n\ndef key")
 
 
 def ignore_spaces(careless: bool) -> None:

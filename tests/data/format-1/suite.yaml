@@ -1,0 +1,3 @@
+version: 1
+labels:
+  baseline: {env: {MODE: batch}}

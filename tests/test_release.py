@@ -1,0 +1,133 @@
+"""What a new user meets, and what an old one relies on."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import dshreg
+from dshreg.inputs.case import load_case
+from dshreg.inputs.suite import load_spec, load_suite
+from dshreg.store import Store
+from tests.kit import ROOT, Repo, runs_of
+
+DATA = ROOT / "tests/data"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def typed(repo, line, code):
+    """Run a line of the README with this environment's programs."""
+    program, *args = shlex.split(line.rpartition("&&")[2], comments=True)
+    return repo.dshreg(*args, module=program.removeprefix(".venv/bin/"), code=code).stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A repository of this project's files as they are now."""
+    listed = subprocess.run(
+        ["git", "ls-files", "-coz", "--exclude-standard"], cwd=ROOT, capture_output=True, check=True
+    )
+    names = [name for name in listed.stdout.decode().split("\0") if (ROOT / name).is_file()]
+    return Repo(tmp_path, {name: (ROOT / name).read_bytes() for name in names})
+
+
+def test_the_readme_runs_the_smoke_pack_and_finds_its_cause(checkout):
+    main, test, demonstration, _ = blocks("README.md", "sh")
+    assert "PASS: 5 cases, 30 trials run, 0 reused" in typed(checkout, main, 0)
+    assert "PASS: 5 cases, 0 trials run, 30 reused" in typed(checkout, main, 0)
+    regress, cause = demonstration.splitlines()
+    assert len(re.findall(r"3/3 +0/3 +REGRESSION", typed(checkout, regress, 1))) == 5
+    caught = {check["type"] for case in checkout.report()["cases"] for check in case["failed_checks"]}
+    assert caught == {"diff-path", "api-snapshot", "json-schema", "command"}
+    assert f"`{typed(checkout, cause, 0).splitlines()[0]}`" in (ROOT / "README.md").read_text()
+    assert checkout.git("status", "--porcelain") == ""
+    assert test in (ROOT / ".ci/run").read_text()
+
+
+def test_the_readmes_loop_works_in_another_repository(repo):
+    repo.commit({"AGENTS.md": "# Style\nShort names.\n\n# Scope\nLeave the API alone.\n"})
+    init, capture, validate, plan, run, cause = blocks("README.md", "sh")[3].splitlines()
+    typed(repo, init.replace("--adapter dsh", ""), 0)
+    assert "PASS: 1 case, 6 trials run" in typed(repo, run, 0)
+    (repo.path / ".dsh-regression/cases/example.yaml").unlink()
+    typed(repo, capture, 0)
+
+    script = "grep -q alone AGENTS.md || touch src/public/x"
+    agent = {"adapter": "command", "command": "sh", "args": ["-c", script]}
+    suite = repo.path / ".dsh-regression/suite.yaml"
+    suite.write_text(suite.read_text().replace("{files:", f"{{runner: {json.dumps(agent)}, files:"))
+    repo.write("AGENTS.md", "# Style\nLong names.\n\n# Scope\nAnything goes.\n")
+    assert "doing nothing passes" in typed(repo, validate, 0) and "6 agent runs" in typed(repo, plan, 0)
+    assert "REGRESSION" in typed(repo, run, 1)
+    assert "the section 'Scope' of AGENTS.md" in typed(repo, cause, 0)
+
+
+def test_init_keeps_what_is_there_and_needs_a_commit(repo, tmp_path):
+    case = repo.case()
+    repo.dshreg("init", code=0)
+    assert list(case.parent.iterdir()) == [case] and "stays as it is" in repo.dshreg("init", code=0).stdout
+    assert "git init" in repo.dshreg("init", cwd="..", code=2).stderr
+
+
+def test_the_wheel_holds_the_whole_package_and_its_commands(checkout, tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=checkout.path, check=True)
+    wheel = zipfile.ZipFile(next(checkout.path.glob("dist/*.whl")))
+    assert set(checkout.git("ls-files", "dshreg").splitlines()) <= set(wheel.namelist())
+    wheel.extractall(site := tmp_path / "site")
+    other = Repo(tmp_path, name="other")
+    other.env["PYTHONPATH"] = str(site)
+    other.dshreg("init", code=0)
+    other.dshreg("run", code=0)
+    for command in ("dshreg", "dsh-regression"):
+        assert subprocess.check_output([command, "--version"], text=True) == f"dshreg {dshreg.__version__}\n"
+
+
+def test_every_command_has_help(repo):
+    verbs = re.findall(r"^  (\w+)  ", repo.dshreg("--help", code=0).stdout, re.MULTILINE)
+    assert len(verbs) == 12 and all(verb in repo.dshreg(verb, "--help", code=0).stdout for verb in verbs)
+
+
+def test_the_manuals_examples_load_and_its_links_lead_somewhere(repo):
+    case, suite = blocks("docs/cases.md", "yaml")
+    repo.write(".dsh-regression/no-shell.yaml", "[]")
+    assert load_case(repo.write(".dsh-regression/cases/a.yaml", case)).trials == 3
+    assert len(load_spec(repo.write(".dsh-regression/cause.yaml", blocks("docs/cause.md", "yaml")[0]))) == 3
+    assert list(load_suite(repo.write(".dsh-regression/suite.yaml", suite)).labels) == [
+        "baseline",
+        "candidate",
+    ]
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+        assert [link for link in links if not (page.parent / link).exists()] == [], page
+
+
+def test_runs_in_the_original_tools_format_are_compared(repo):
+    done = repo.dshreg(
+        "report", *(f"--run={DATA}/original/{name}.json" for name in ("old", "new")), "--format=json", code=1
+    )
+    report = json.loads(done.stdout)
+    assert (report["status"], report["case"], report["baseline"]) == ("REGRESSION", "keep-api", "old")
+    assert {"case_definition", "comparison_warnings", "environment", "runs", "failed_checks"} <= report.keys()
+
+
+def test_a_format_1_store_and_run_still_open_and_keep_their_keys(tmp_path):
+    repo = Repo(tmp_path, {"agent": "#!/bin/sh\necho said\necho changed >> api.txt\n", "api.txt": "api\n"})
+    repo.git("update-index", "--chmod=+x", "agent")
+    repo.commit({})
+    home = shutil.copytree(DATA / "format-1", repo.path / ".dsh-regression")
+    assert all(slot.attempts() and slot.grades() for slot in Store(home / "store").slots())
+    assert "FAIL" in repo.dshreg("report", home / "run.json", code=1).stdout
+    assert "0 agent runs" in repo.dshreg("plan", code=0).stdout
+
+    case = home / "cases/kept.yaml"
+    case.write_text(case.read_text() + "  - {id: rebuilt, type: command, run: grep changed api.txt}\n")
+    [trial] = runs_of(repo.dshreg("run", code=1))[0]["trials"]
+    assert trial["reused"] and [check["passed"] for check in trial["checks"]] == [False, True]
