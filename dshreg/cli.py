@@ -1,8 +1,6 @@
 """The `dshreg` command: finds the verb's module in `commands/`, and shows its errors."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -11,6 +9,7 @@ from typing import NoReturn
 
 from dshreg import __version__, console
 from dshreg.errors import NO_VERDICT, DshregError, did_you_mean
+from dshreg.memory import collect_garbage_rarely
 
 VERBS = {
     "init": "write a working suite in this repository",
@@ -85,12 +84,6 @@ def _dispatch(argv: Sequence[str]) -> int:
     parser = _Parser(prog=f"dshreg {verb}", description=VERBS[verb], allow_abbrev=False)
     command.add_arguments(parser)
     return int(command.main(parser.parse(rest)))
-
-
-def collect_garbage_rarely() -> None:
-    """Nearly all that we make lives until exit, so looking for cycles among it is a fifth of an idle run."""
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

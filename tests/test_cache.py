@@ -262,3 +262,19 @@ def test_keys_are_equal_exactly_when_the_inputs_are(tmp_path):
         )
     planner.repositories.close()
     assert 500 < len(inputs_by_key) < 1450
+
+
+def test_what_looks_keyed_but_is_not_gets_a_warning(repo):
+    repo.commit({"agent.sh": "true\n"})
+    repo.case(runner={"args": ["agent.sh", f"--rules={repo.tmp}"]})
+    repo.write("agent.sh", "touch src/public/x\n")
+    said = repo.dshreg("run", code=0).stderr
+    assert "trials run agent.sh as committed" in said and f"the folder {repo.tmp} is in no key" in said
+
+
+def test_a_helper_in_our_folder_is_in_the_workspace_but_other_cases_are_not(repo):
+    repo.commit({".dsh-regression/check.sh": "test ! -e .dsh-regression/cases\n"})
+    case = repo.case(checks=[command("sh .dsh-regression/check.sh")])
+    assert paid(repo, case, code=0) == 1
+    repo.commit({".dsh-regression/cases/other.yaml": "# another case\n"})
+    assert paid(repo, case, code=0) == 0

@@ -3,9 +3,11 @@
 import contextlib
 import logging
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,6 +56,7 @@ class Cluster:
         self._visit = uuid.uuid4().hex
         self._workers: dict[str, _Worker] = {}
         self._changed = threading.Condition()
+        self._last_seen = time.monotonic()
 
     def perform(self, job: Job, snapshot: Snapshot, folder: Path, keep: Keep) -> tuple[Attempt, Grade | None]:
         attempt, grade, files = self._somewhere(job, snapshot, remote.run_trial)
@@ -84,24 +87,8 @@ class Cluster:
 
     @contextlib.contextmanager
     def _seat(self, refused: dict[str, str]) -> Iterator[_Worker]:
-        waited = 0
         with self._changed:
-            while True:
-                present = [
-                    self._workers.setdefault(address, _Worker(address, n))
-                    for address, n in self._present().items()
-                ]
-                willing = [worker for worker in present if worker.address not in refused]
-                if cancelled.is_set():
-                    raise DshregError("cancelled")
-                if present and not willing:
-                    raise DshregError(
-                        f"every worker is refused: {'; '.join(dict.fromkeys(refused.values()))}"
-                    )
-                if willing and (worker := max(willing, key=lambda one: one.free)).free:
-                    break
-                if (waited := 0 if present else waited + 1) > _WAIT_FOR_A_WORKER:
-                    raise DshregError("the cluster has no worker; start one with `dask worker ADDRESS`")
+            while not (worker := self._least_busy(refused)).free:
                 self._changed.wait(1)
             worker.free -= 1
         try:
@@ -111,20 +98,32 @@ class Cluster:
                 worker.free += 1
                 self._changed.notify_all()
 
+    def _least_busy(self, refused: dict[str, str]) -> _Worker:
+        while not cancelled.is_set() and not (present := self._present()):
+            if time.monotonic() > self._last_seen + _WAIT_FOR_A_WORKER:
+                raise DshregError("the cluster has no worker; start one with `dask worker ADDRESS`")
+            self._changed.wait(1)
+        if cancelled.is_set():
+            raise DshregError("cancelled")
+        known = [self._workers.setdefault(address, _Worker(address, n)) for address, n in present.items()]
+        if not (willing := [worker for worker in known if worker.address not in refused]):
+            raise DshregError(f"every worker is refused: {'; '.join(dict.fromkeys(refused.values()))}")
+        return max(willing, key=lambda worker: worker.free)
+
     def _present(self) -> dict[str, int]:
         """Each worker's number of threads."""
         if self._client.status != "running":
             raise DshregError("the connection to the Dask scheduler was lost")
-        return dict(self._client.nthreads())
+        if threads := dict(self._client.nthreads()):
+            self._last_seen = time.monotonic()
+        return threads
 
     def _objection(self, worker: _Worker, job: Job) -> str | None:
         try:
             with worker.lock:
                 if not worker.lease:
-                    has_us = "__import__('importlib.util').util.find_spec('dshreg') is not None"
-                    if not self._call(
-                        worker, eval, has_us, {}
-                    ):  # a function of ours could not even be unpickled
+                    # Asked through the standard library: a function of ours could not even be unpickled there.
+                    if not self._call(worker, find_spec, "dshreg"):
                         return "dshreg is not installed there"
                     lease = self._submit(worker, remote.Lease, self._visit, __version__, actor=True)
                     self._await(worker, lease)
@@ -173,11 +172,8 @@ class Cluster:
 
     def close(self) -> None:
         with contextlib.suppress(OSError, RuntimeError, DshregError):
-            leased = [
-                address
-                for address in self._present()
-                if address in self._workers and self._workers[address].lease
-            ]
-            if leased:
+            if leased := list(
+                self._present().keys() & {w.address for w in self._workers.values() if w.lease}
+            ):
                 self._client.run(remote.leave, self._visit, workers=leased, on_error="ignore")
         self._client.close()

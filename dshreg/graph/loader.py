@@ -16,7 +16,6 @@ from doit.doit_cmd import DoitMain
 from doit.task import Task
 
 from dshreg import console
-from dshreg.cli import collect_garbage_rarely
 from dshreg.errors import NO_VERDICT, DshregError, did_you_mean
 from dshreg.files import remove
 from dshreg.graph import actions, verdicts
@@ -24,6 +23,7 @@ from dshreg.graph.cause import cause_tasks
 from dshreg.graph.session import Session
 from dshreg.graph.trials import run_task, trial_name, trial_tasks
 from dshreg.graph.variables import request_from_variables
+from dshreg.memory import collect_garbage_rarely
 from dshreg.plan.matrix import Request
 from dshreg.project import Project
 

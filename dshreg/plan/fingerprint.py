@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -56,13 +57,22 @@ def take_fingerprint(agent: Agent) -> Fingerprint:
         for number, path in enumerate(paths, 1):
             parts[f"{kind} file {number} ({path.name})"] = _digest_once(path)
         watched += paths
-    for name, value in inherited.items():
-        if name.startswith("DSH_") and not (
-            _NOT_IN_THE_KEY.fullmatch(name) or name in agent.env or is_secret(name, value)
-        ):
-            parts[f"${name}"] = digest(value)
-    parts |= {f"${name}": digest(environ.get(name)) for name in agent.input_env}
-    return Fingerprint(parts, tuple(watched), own.warnings)
+    variables = [
+        name for name, value in inherited.items() if name not in agent.env and _is_dsh_setting(name, value)
+    ]
+    parts |= {f"${name}": digest(environ.get(name)) for name in (*variables, *agent.input_env)}
+    return Fingerprint(parts, tuple(watched), (*own.warnings, *_unkeyed_folders(agent)))
+
+
+def _is_dsh_setting(name: str, value: str) -> bool:
+    return name.startswith("DSH_") and not _NOT_IN_THE_KEY.fullmatch(name) and not is_secret(name, value)
+
+
+def _unkeyed_folders(agent: Agent) -> Iterator[str]:
+    """A folder is not hashed unasked: it may be huge, or be where the agent keeps its logs."""
+    for word in (arg.partition("=")[2] if arg.startswith("-") else arg for arg in agent.args):
+        if os.path.isabs(word) and os.path.isdir(word) and Path(word).resolve() not in agent.input_files:
+            yield f"what is in the folder {word} is in no key; if the agent reads it, name it in runner.inputs.files"
 
 
 def _signature(paths: tuple[Path, ...]) -> tuple[object, ...]:

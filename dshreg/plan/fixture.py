@@ -1,16 +1,19 @@
 """The tree that a case's agent starts from, before a label lays anything over it."""
 
-import json
-from pathlib import Path
+import posixpath
 
+from dshreg import shell
+from dshreg.adapters.base import Agent
 from dshreg.errors import DshregError
 from dshreg.globs import Globs, is_literal
 from dshreg.inputs.case import Case
 from dshreg.source import tree
-from dshreg.source.objects import FOLDER
+from dshreg.source.inventory import Source
+from dshreg.source.objects import FOLDER, PROGRAM
 from dshreg.source.repository import Commit, Repository
 
 _HOME = ".dsh-regression"
+_SCRIPTS = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
 
 
 def fixture_tree(case: Case, repository: Repository, commit: Commit) -> tree.Node:
@@ -41,31 +44,44 @@ def _matching(case: Case, root: tree.Node, wanted: str) -> list[str]:
 
 def _unseen(case: Case, repository: Repository) -> list[str]:
     """Our own files: the agent must not read its checks, and committing an edit to them must not rerun it."""
-    hidden = [source for check in case.checks for source in check.hidden_sources()]
-    hidden += [case.reference.patch] if case.reference and case.reference.patch else []
-    beside = case.file.parent != repository.root
-    files: list[Path] = [
+    helpers = [source for check in case.checks for source in check.hidden_sources()]
+    helpers += [case.reference.patch] if case.reference and case.reference.patch else []
+    folder = case.file.parent
+    files = [
         case.file,
-        *(file for file in hidden if beside and file.is_relative_to(case.file.parent)),
+        *(file for file in helpers if folder != repository.root and file.is_relative_to(folder)),
     ]
     paths = [str(file.relative_to(repository.root)) for file in files if file.is_relative_to(repository.root)]
-    checks = [
-        {name: value for name, value in check.meaning.items() if name in _USES_FILES} for check in case.checks
+    mentioned = _what_names_files(case).replace(str(repository.root / _HOME), "")
+    return paths + [
+        path for path in (_HOME, f"{_HOME}/cases", f"{_HOME}/suite.yaml") if path not in mentioned
     ]
-    used = json.dumps(
-        [
-            case.fixture.paths,
-            case.fixture.cwd,
-            case.fixture.setup,
-            case.agent.command,
-            case.agent.args,
-            checks,
-        ]
+
+
+def _what_names_files(case: Case) -> str:
+    fixture, agent = case.fixture, case.agent
+    of_checks = [
+        check.meaning.get(name, "") for check in case.checks for name in ("run", "cwd", "schema", "baseline")
+    ]
+    return " ".join(
+        [*fixture.paths, fixture.cwd, *fixture.setup, agent.command or "", *agent.args, *of_checks]
     )
-    return [
-        *paths,
-        f"{_HOME}/suite.yaml" if _HOME in used.replace(str(repository.root / _HOME), "") else _HOME,
-    ]
 
 
-_USES_FILES = ("run", "cwd", "schema", "baseline")
+def uncommitted_agent_files(case: Case, agent: Agent, source: Source) -> list[str]:
+    """The files of the agent's command line that a trial takes from HEAD, though the user has edited them since."""
+    if case.fixture.git_ref != "HEAD":
+        return []
+    words = [word for part in (agent.command or "", *agent.args) for word in shell.words(part)]
+    paths = {
+        posixpath.normpath(posixpath.join(case.fixture.cwd, word.removeprefix("{worktree}/")))
+        for word in words
+    }
+    return [path for path in sorted(paths) if _edited(source, path)]
+
+
+def _edited(source: Source, path: str) -> bool:
+    node, file = tree.lookup(source.root, path), source.repository.root / path
+    if not isinstance(node, tree.Stored) or (node.mode != PROGRAM and not path.endswith(_SCRIPTS)):
+        return False
+    return file.is_file() and file.read_bytes().replace(b"\r", b"") != tree.content(node).replace(b"\r", b"")

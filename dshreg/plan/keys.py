@@ -71,12 +71,15 @@ class GradingKeys:
     whole: str
     steps: Mapping[str, str]
     """By id, for the checks that read the workspace. They share it, so each key covers those before it."""
+    read_outside: str
+    """What the checks read outside the workspace. It has no version, so runs of two releases can be compared."""
 
 
 def grading_keys(checks: Sequence[Check]) -> GradingKeys:
-    each = [digest([GRADER_VERSION, check.meaning, check.outside()]) for check in checks]
+    outside = {check.id: check.outside() for check in checks}
+    each = [digest([GRADER_VERSION, check.meaning, outside[check.id]]) for check in checks]
     steps, chain = {}, ""
     for check, key in zip(checks, each, strict=True):
         if check.NEEDS_WORKSPACE:
             steps[check.id] = chain = digest([chain, key])
-    return GradingKeys(digest(each), steps)
+    return GradingKeys(digest(each), steps, digest(outside))

@@ -11,7 +11,7 @@ from dshreg.inputs.case import Case
 from dshreg.inputs.suite import Label, Overlay
 from dshreg.plan import keys
 from dshreg.plan.fingerprint import Fingerprints
-from dshreg.plan.fixture import fixture_tree
+from dshreg.plan.fixture import fixture_tree, uncommitted_agent_files
 from dshreg.results.records import Content
 from dshreg.source import tree
 from dshreg.source.inventory import Source
@@ -52,9 +52,8 @@ class RunPlan:
     def parts(self) -> dict[str, str]:
         """The agent key, part by part, so that `plan` can say which changed."""
         named = {**self.question, **self.settings}
-        return {name: digest(value)[:16] for name, value in named.items()} | {
-            name: value[:16] for name, value in self.fingerprint.parts.items()
-        }
+        digests = {name: digest(value) for name, value in named.items()} | dict(self.fingerprint.parts)
+        return {name: value[:16] for name, value in digests.items()}
 
     @cached_property
     def _parts_digest(self) -> str:
@@ -119,26 +118,23 @@ class Planner:
             return digest(tree.identity(node, repository.algorithm)) if node else "absent"
 
         history = [commit.id, case.fixture.history] if case.fixture.history != 1 else None
+        fixture = {"the fixture's content": name(outside), "fixture.history": history}
+        overlays = {f"file {path}": name(node)[:16] for path, node in config.files.items()}
         grading = keys.grading_keys(case.checks)
-        fingerprint = self.fingerprints.of(config.agent)
-        for warning in fingerprint.warnings:
-            console.warn(warning)
-        question = {"the fixture's content": name(outside), "fixture.history": history}
-        return RunPlan(
+        plan = RunPlan(
             case=case,
             config=config,
             source=Source(digest([name(root), history]), repository, commit, root, case.fixture.history),
-            content=Content(
-                name(bare), name(outside), tuple(sorted(config.files)), digest(sorted(grading.steps.values()))
-            ),
-            settings=keys.agent_settings(config.agent)
-            | {f"file {path}": name(node)[:16] for path, node in config.files.items()},
-            question=keys.case_parts(case, config.name, self.sample) | question,
-            fingerprint=fingerprint,
+            content=Content(name(bare), name(outside), tuple(sorted(config.files)), grading.read_outside),
+            settings=keys.agent_settings(config.agent) | overlays,
+            question=keys.case_parts(case, config.name, self.sample) | fixture,
+            fingerprint=self.fingerprints.of(config.agent),
             grading=grading,
             sample=self.sample,
             trials=trials,
         )
+        _warn(plan)
+        return plan
 
     def as_of_now(self, plan: RunPlan) -> RunPlan:
         """The same plan, unless a file behind its agent or its checks has been edited since it was made."""
@@ -146,3 +142,14 @@ class Planner:
         grading = keys.grading_keys(plan.case.checks)
         unchanged = (fingerprint.parts, grading) == (plan.fingerprint.parts, plan.grading)
         return plan if unchanged else replace(plan, fingerprint=fingerprint, grading=grading)
+
+
+def _warn(plan: RunPlan) -> None:
+    for warning in plan.fingerprint.warnings:
+        console.warn(warning)
+    for path in (
+        set(uncommitted_agent_files(plan.case, plan.config.agent, plan.source)) - plan.config.files.keys()
+    ):
+        console.warn(
+            f"trials run {path} as committed, without your edits; commit them, or list it in a label's `files`"
+        )

@@ -8,10 +8,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from dshreg import console
 from dshreg.adapters import adapter_for
 from dshreg.adapters.base import Account, Exit, Fault, Setting
 from dshreg.checks.base import Evidence
-from dshreg.files import content_digest, tail
+from dshreg.files import content_digest, remove, tail
 from dshreg.plan.fingerprint import inherited_summary
 from dshreg.results import codec
 from dshreg.results.records import ARCHIVE, IGNORED, PATCH, STDERR, STDOUT, Attempt, Executor, now
@@ -19,6 +20,7 @@ from dshreg.trial.archive import Inexact, write_archive
 from dshreg.trial.job import Job, Site
 from dshreg.trial.observe import Observer
 from dshreg.trial.process import End, cancelled, run_script, supervise
+from dshreg.trial.scan import Manifest
 
 _DISK_FULL = Fault("other", "the disk is full; free some space and run again")
 
@@ -58,45 +60,28 @@ def run_setup(site: Site, folder: Path | None = None) -> Fault | None:
 
 
 def _run(site: Site, folder: Path, attempt: Attempt) -> Attempt:
-    job, adapter = site.job, adapter_for(site.job.agent.adapter)
-    (site.scratch / "adapter").mkdir()
+    job, adapter, redactor = site.job, adapter_for(site.job.agent.adapter), site.job.redactor()
+    (own := site.scratch / "adapter").mkdir()
     setting = Setting(
-        job.prompt,
-        site.prompt_file,
-        site.workspace.root,
-        site.cwd,
-        site.scratch / "adapter",
-        site.agent_environment(),
+        job.prompt, site.prompt_file, site.workspace.root, site.cwd, own, site.agent_environment()
     )
     launch = adapter.launch(job.agent, setting)
     logs = (folder / STDOUT, folder / STDERR)
     environ = {**setting.environ, **launch.env}
-    end = supervise(
-        launch.argv, site.cwd, environ, job.agent.timeout_seconds, logs, job.redactor(), launch.stdin
-    )
-    started = not (end.problem or end.aborted)
-    account = (
-        adapter.account(job.agent, setting, Exit(end.code, end.timed_out, *logs)) if started else Account()
-    )
-    shutil.rmtree(setting.scratch, ignore_errors=True)  # its logs are not redacted
-    command = job.redactor().text("\0".join(launch.argv)).split("\0")
-    failure = (
-        account.failure
-        if end.succeeded
-        else f"the agent {end}" + (f": {account.failure}" if account.failure else "")
-    )
+    end = supervise(launch.argv, site.cwd, environ, job.agent.timeout_seconds, logs, redactor, launch.stdin)
+    account = Account()
+    if not (end.problem or end.aborted):
+        account = adapter.account(job.agent, setting, Exit(end.code, end.timed_out, *logs))
+    remove(own)  # the agent's own logs are not redacted
+    command = shlex.join(map(redactor.text, launch.argv))[:2000]
+    failures = [None if end.succeeded else f"the agent {end}", account.failure]
     return replace(
         attempt,
         executor=Executor(
-            shlex.join(command)[:2000],
-            end.code,
-            end.signal,
-            end.timed_out,
-            end.aborted,
-            duration_ms=end.duration_ms,
+            command, end.code, end.signal, end.timed_out, end.aborted, duration_ms=end.duration_ms
         ),
         fault=_fault(job, end, account, logs, site.workspace.home),
-        failure=failure,
+        failure=": ".join(filter(None, failures)) or None,
         model=account.model,
         usage=account.usage,
         tool_calls=account.tool_calls,
@@ -144,13 +129,16 @@ def _record(site: Site, folder: Path, attempt: Attempt, observer: Observer) -> t
     evidence = Evidence(attempt.changes, seen.ignored, folder / PATCH)
     if seen.ignored:
         (folder / IGNORED).write_text(json.dumps(redactor.data(codec.dump(seen.ignored))))
-    attempt = replace(
-        attempt, exempt=seen.exempt, redacted_paths=any(redactor.text(p) != p for p in evidence.touched())
-    )
+    masked = any(redactor.text(path) != path for path in evidence.touched())
+    attempt = replace(attempt, exempt=seen.exempt, redacted_paths=masked)
+    return _archived(site, seen.final, folder / ARCHIVE, attempt), evidence
+
+
+def _archived(site: Site, final: Manifest, target: Path, attempt: Attempt) -> Attempt:
+    """Whatever keeps the archive from being written, the run itself is worth keeping."""
     try:
-        names_worktree = write_archive(site.workspace, seen.final, folder / ARCHIVE, redactor)
-    except Inexact as reason:
-        return replace(attempt, no_archive=str(reason)), evidence
-    return replace(
-        attempt, archive_digest=content_digest(folder / ARCHIVE), names_worktree=names_worktree
-    ), evidence
+        names_worktree = write_archive(site.workspace, final, target, site.job.redactor())
+    except (Inexact, OSError) as reason:
+        target.unlink(missing_ok=True)
+        return replace(attempt, no_archive=console.describe(reason))
+    return replace(attempt, archive_digest=content_digest(target), names_worktree=names_worktree)

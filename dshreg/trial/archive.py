@@ -1,14 +1,15 @@
 """An exact archive of all that differs from a fresh checkout: ignored files, modes, empty folders and `.git` too."""
 
+import contextlib
 import os
 import re
 import shutil
 import stat
-import subprocess
 import tarfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from dshreg.files import chunks, make_way, remove
 from dshreg.redaction import Redactor
@@ -76,30 +77,26 @@ def _readable(root: Path, path: str, present: bool) -> Iterator[bytes]:
         return
     yield from _content(root / path)
     if _LOOSE_OBJECT.search(path) and (root / path).is_file():
-        inflater, data = zlib.decompressobj(), (root / path).read_bytes()
-        try:
-            while data and not inflater.eof:
-                yield inflater.decompress(data, 1 << 20)
-                data = inflater.unconsumed_tail
-        except zlib.error:
-            return
+        yield from _inflated((root / path).read_bytes())
     if _PACK.search(path):
-        command = [
-            "git",
-            f"--git-dir={(root / path).parents[2]}",
-            "cat-file",
-            "--batch-all-objects",
-            "--batch",
-        ]
-        with subprocess.Popen(
-            command,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=private_environment(),
-            start_new_session=True,
-        ) as reader:
-            while reader.stdout and (chunk := reader.stdout.read(1 << 20)):
-                yield chunk
+        yield from _every_object((root / path).parents[2])
+
+
+def _inflated(data: bytes) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    with contextlib.suppress(zlib.error):
+        while not inflater.eof and (chunk := inflater.decompress(data, 1 << 20)):
+            yield chunk
+            data = inflater.unconsumed_tail
+
+
+def _every_object(git_dir: Path) -> Iterator[bytes]:
+    command = ["git", f"--git-dir={git_dir}", "cat-file", "--batch-all-objects", "--batch"]
+    with Popen(
+        command, stdout=PIPE, stderr=DEVNULL, env=private_environment(), start_new_session=True
+    ) as reader:
+        while reader.stdout and (chunk := reader.stdout.read(1 << 20)):
+            yield chunk
 
 
 def unpack_archive(source: Path, root: Path) -> None:

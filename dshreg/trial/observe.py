@@ -84,16 +84,8 @@ class Observer:
         if wanted := [path for path in visible if _file(self._start, path) and path not in self._saved]:
             committed.mkdir(parents=True)
             self._workspace.snapshot.check_out(committed, wanted)
-        edits = [
-            Edit(
-                path,
-                (self._old if path in self._saved else committed) / path
-                if _file(self._start, path)
-                else None,
-                root / path if _file(final, path) else None,
-            )
-            for path in visible
-        ]
+        old = {path: committed / path for path in wanted} | {path: self._old / path for path in self._saved}
+        edits = [Edit(path, old.get(path), root / path if _file(final, path) else None) for path in visible]
         real = [edit for edit in edits if not self._same(edit.path, final, edit.old)]
         unseen = [
             _ignored_change(path, self._start, final) for path in ignored if not self._same(path, final, None)

@@ -1,6 +1,7 @@
 """Edits as a patch, and which of them are renames. libgit2 compares two small trees that hold only those files."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,30 +30,39 @@ def write_patch(edits: list[Edit], target: Path, scratch: Path, redactor: Redact
     repository = pygit2.Repository(str(scratch / "compare"))
     left_out = _too_large(edits)
     changes = {edit.path: edit.change() for edit in edits}
-    # To libgit2 a file that became a link is a deletion and an addition, and it would pair either with another file.
-    retyped = {e.path for e in edits if e.old and e.new and e.old.is_symlink() != e.new.is_symlink()}
     with target.open("wb") as file:
-        for paths in (retyped, changes.keys() - retyped):
-            old = _tree(repository, {e.path: e.old for e in edits if e.path in paths}, left_out, redactor)
-            new = _tree(repository, {e.path: e.new for e in edits if e.path in paths}, left_out, redactor)
-            diff = old.diff_to_tree(new, flags=DiffOption.SHOW_BINARY)
-            if paths is not retyped:
-                diff.find_similar(DiffFind.FIND_RENAMES)
+        for diff in _diffs(repository, edits, left_out, redactor):
             for number, delta in enumerate(diff.deltas):
                 source, path = os.fsdecode(delta.old_file.raw_path), os.fsdecode(delta.new_file.raw_path)
                 if delta.status == DeltaStatus.RENAMED:
-                    was_blank = changes.pop(source).was_blank
-                    changes[path] = replace(
-                        changes[path], status="renamed", old_path=source, was_blank=was_blank
-                    )
+                    changes[path] = _moved(changes.pop(source), changes[path])
                 if not {source, path} & left_out and (patch := diff[number]):
                     file.write(redactor.binary(patch.data))
     repository.free()
-    warning = (
-        "changes.patch leaves out files that are too large, or are no regular files:"
-        f" {some(sorted(left_out))}"
-    )
+    warning = f"changes.patch leaves out large or special files: {some(sorted(left_out))}"
     return Compared(tuple(changes.values()), (warning,) if left_out else ())
+
+
+def _diffs(
+    repository: pygit2.Repository, edits: list[Edit], left_out: set[str], redactor: Redactor
+) -> Iterator[pygit2.Diff]:
+    """A file that became a link is diffed apart: libgit2 would pair its halves with other files, as renames."""
+    for retyped in (True, False):
+        chosen = [edit for edit in edits if _is_retyped(edit) == retyped]
+        old = _tree(repository, {edit.path: edit.old for edit in chosen}, left_out, redactor)
+        new = _tree(repository, {edit.path: edit.new for edit in chosen}, left_out, redactor)
+        diff = old.diff_to_tree(new, flags=DiffOption.SHOW_BINARY)
+        if not retyped:
+            diff.find_similar(DiffFind.FIND_RENAMES)
+        yield diff
+
+
+def _is_retyped(edit: Edit) -> bool:
+    return bool(edit.old and edit.new and edit.old.is_symlink() != edit.new.is_symlink())
+
+
+def _moved(deleted: Change, added: Change) -> Change:
+    return replace(added, status="renamed", old_path=deleted.path, was_blank=deleted.was_blank)
 
 
 def _too_large(edits: list[Edit]) -> set[str]:
