@@ -8,7 +8,9 @@ import shutil
 import stat
 import subprocess
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from dshreg.text import digest
@@ -40,6 +42,39 @@ def path_digest(path: Path) -> str:
     """A digest of a file or a folder, wherever it lies. An empty folder counts as absent."""
     found = [(str(file.relative_to(path)), file_digest(file)) for file in files_under(path)]
     return digest(found) if found else "absent"
+
+
+def signature(paths: Iterable[Path]) -> tuple[object, ...]:
+    """Changes whenever one of these files or folders does, and costs no reading."""
+    try:
+        states = [(file, file.stat()) for path in paths for file in files_under(path)]
+    except OSError:
+        return (object(),)
+    return tuple((file, info.st_ino, info.st_size, info.st_ctime_ns) for file, info in states)
+
+
+def digest_once(path: Path) -> str:
+    """An executable may be hundreds of megabytes, and many cases share it."""
+    return _digest_at(path, signature([path]))
+
+
+@cache
+def _digest_at(path: Path, _signature: object) -> str:
+    return file_digest(path) if path.is_file() else path_digest(path)
+
+
+def is_script(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(2) == b"#!"
+    return False
+
+
+def is_small(folder: Path) -> bool:
+    """Whether it can be read whole on every run."""
+    with contextlib.suppress(OSError):
+        sizes = [file.stat().st_size for file in islice(files_under(folder), 1001)]
+        return len(sizes) <= 1000 and sum(sizes) <= 64 << 20
+    return False
 
 
 def write_whole(path: Path, data: bytes | str) -> None:

@@ -49,6 +49,10 @@ def matches(pattern: str, path: str) -> bool:
     return _compiled(pattern).match(path + _END) is not None
 
 
+def escape(path: str) -> str:
+    return re.sub(r"[*?\[\]{}()!\\]", lambda special: "\\" + special[0], path)
+
+
 def is_literal(pattern: str) -> bool:
     return not re.search(r"[*?\[{\\]", pattern)
 

@@ -22,8 +22,14 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def _spellings(value: str) -> set[str]:
-    """A value as it is, trimmed, and as JSON and URLs write it."""
+    """A value as it is, and as JSON, URLs and shells write it. Of a key with many lines, each may come indented."""
     forms = {value, value.strip(), json.dumps(value)[1:-1], quote(value, safe="", errors="surrogateescape")}
+    forms |= {
+        re.sub(r'[$`"\\]', r"\\\g<0>", value),
+        value.replace("'", "'\\''"),
+        value.replace("'", "'\"'\"'"),
+    }
+    forms |= {line.strip() for line in value.splitlines() if re.search(r"[\w+/=]{20}", line)}
     return {form for form in forms if len(form) >= _SHORTEST}
 
 

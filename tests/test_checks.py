@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -66,7 +68,14 @@ MANIFESTS = [
         "mix.exs",
     ),
 ]
-NOT_MANIFESTS = ["Makefile.in", "config.h.in", "docs/requirements.md", "tests/data/1.in", "package.py"]
+NOT_MANIFESTS = [
+    "config/environments.yml",
+    "Makefile.in",
+    "config.h.in",
+    "docs/requirements.md",
+    "tests/data/1.in",
+    "package.py",
+]
 
 
 def command(run, **more):
@@ -95,6 +104,10 @@ def test_deleted_tests_of_every_layout_are_named_and_nothing_else(tmp_path):
         ("mv test_api.py ../src/api_notes.py", 1),
         ("mv test_api.py test_api.py.bak", 1),
         ("mv test_api.py old_api.py", 1),
+        ("echo '# removed' > test_api.py", 1),
+        ("mkdir ../attic; mv test_api.py ../attic/", 1),
+        ("mv ../tests ../.old_tests", 1),
+        ("mkdir disabled; mv test_api.py disabled/", 1),
         ("mv test_api.py test_public.py", 0),
         ("mkdir unit; mv test_api.py unit/; echo '# moved' >> unit/test_api.py", 0),
         ("echo 'def test_more(): pass' >> test_api.py", 0),
@@ -175,6 +188,13 @@ def test_a_script_fails_with_its_first_failing_line(repo):
         "! true\ntrue": False,
         "false; true": False,
         "true &&\n  false &&\n  true\necho done": False,
+        "if true; then\n  ! grep -q demo README.md # none\n  echo clean\nfi": False,
+        "for f in README.md .gitignore; do\n  ! grep -q demo $f\ndone": False,
+        "! grep -q a <<EOF\na\nEOF\ntrue": False,
+        "for f in a b; do\n  test $f = a && continue\n  true\ndone": True,
+        "if false && true; then exit 1; else\n  true\nfi": True,
+        "case a in\n  [!b])\n    true && true;;\nesac": True,
+        "while false && true\ndo\n  exit 1\ndone": True,
         "false || true\n! false\ntrue": True,
         "grep -q bad README.md && exit 1\necho fine": True,
         "set +e\nfalse && true\ntest $? = 1": True,
@@ -224,6 +244,17 @@ SCHEMAS = {
         "[[]]",
         "[[1]]",
     ),
+    "both dependencies": (
+        {"dependencies": {"a": {"$ref": "parts/price.json"}, "c": ["d"]}},
+        '{"a": 1}',
+        '{"c": 1}',
+    ),
+    "letters": ({"$defs": {"w": {"pattern": r"^(?<word>\p{L}+)$"}}, "$ref": "#/$defs/w"}, '"é"', '"a1"'),
+    "the very end": (
+        {"patternProperties": {"^a$": {}, r"^\d$": {}}, "additionalProperties": False},
+        '{"a": 1}',
+        r'{"a\n": 1}',
+    ),
     "not JSON": ({}, "1", "NaN"),
 }
 
@@ -269,6 +300,7 @@ def test_a_schema_and_its_siblings_are_frozen(repo, script, message):
         ('{"items": {"$ref": "http://127.0.0.1:9/x.json"}}', {"checks": [SHAPE]}, "nothing is fetched"),
         ('{"$ref": "#/definitions/typo"}', {"checks": [SHAPE]}, "typo"),
         ('{"type": "intger"}', {"checks": [SHAPE]}, "a.json is not a valid schema"),
+        ('{"$defs": {"a": {"type": "str"}}, "$ref": "#/$defs/a"}', {"checks": [SHAPE]}, "no valid schema"),
         ("{", {"checks": [SHAPE]}, "a.json cannot be read"),
     ],
 )
@@ -323,6 +355,8 @@ def test_a_missing_tool_is_an_error_and_the_agents_run_is_kept(repo, run):
     ("script", "run"),
     [
         ("rm lint.sh", "./lint.sh"),
+        ("true", "python -m cache"),
+        ("echo 'echo bob: not found >&2; exit 1' > lint.sh", "sh lint.sh bob"),
         ("echo no-such-tool > lint.sh", "sh lint.sh"),
         ("rm lint.py", "python -m lint"),
     ],
@@ -346,3 +380,60 @@ def test_a_pattern_that_matches_nothing_gets_its_likely_mend(repo):
     ):
         assert mend in said
     assert said.count("'src/public/**'?") == 2 and "README.md" not in said
+
+
+def test_tests_may_move_where_their_runner_still_finds_them(tmp_path):
+    moves = {
+        "tests/cli.rs": "tests/cli/main.rs",
+        "__tests__/a.js": "test/a.js",
+        "test/b.test.ts": "src/b.test.ts",
+    }
+    moves |= {f"tests/{n}/test_same.py": f"tests/unit/{n}/test_same.py" for n in range(1100)}
+    lost = {"a_test.go": "_a_test.go", "src/test/java/ATest.java": "src/main/java/ATest.java"}
+    repo = Repo(tmp_path, {path: f"check({path.rpartition('/')[2]})\n" for path in moves | lost})
+    script = f"import os; [os.renames(*pair) for pair in {list((moves | lost).items())}]"
+    trial = repo.trial("", [KEEP_TESTS], runner={"command": "python", "args": ["-c", script]})
+    assert {change["old_path"]: change["path"] for change in trial["changed_paths"]} == moves | lost
+    assert violations(trial, "tests deleted") == [f"{old} (moved to {new})" for old, new in lost.items()]
+
+
+def test_a_rule_that_names_a_link_covers_its_target(repo):
+    (repo.path / "CLAUDE.md").symlink_to("README.md")
+    (repo.path / "checks").symlink_to("tests")
+    repo.git("add", ".")
+    repo.commit({})
+    checks = [FORBID_PUBLIC | {"forbid": "CLAUDE.md"}, command("true", protect="checks/**")]
+    assert list(failed(repo.trial("echo x >> CLAUDE.md; touch checks/conftest.py", checks))) == [
+        "boundary",
+        "cmd",
+    ]
+
+
+def test_a_rule_that_names_a_tool_folder_sees_into_it(repo):
+    fixture = {"setup": "python -m venv --without-pip .venv"}
+    rules = [
+        command("true", protect=".venv/**"),
+        FORBID_PUBLIC | {"forbid": ".venv", "include_ignored": True},
+    ]
+    rules += [{"id": "others", "type": "diff-path", "forbid": "**", "include_ignored": True}]
+    assert list(failed(repo.trial("touch .venv/lib/dep.py", rules, fixture=fixture))) == ["cmd", "boundary"]
+
+
+@pytest.mark.parametrize("how", ["PYTHONPATH", "pth", "finder"])
+def test_checks_import_the_workspace_even_if_the_checkout_is_installed(repo, how):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv := repo.outside / "venv"], check=True)
+    site, source = next(venv.glob("lib/*/site-packages")), repo.path / "src"
+    env = {"PATH": f"{venv}/bin:{os.environ['PATH']}"} | (
+        {"PYTHONPATH": str(source)} if how == "PYTHONPATH" else {}
+    )
+    (site / "demo.pth").write_text(f"{source}\n" if how == "pth" else "")
+    (site / "__editable___demo_finder.py").write_text(
+        f"MAPPING = {{'internal': '{source}/internal'}}" * (how == "finder")
+    )
+    check = command("python -c 'from internal.cache import SIZE; assert SIZE == 2'")
+    assert repo.trial("echo 'SIZE = 2' > src/internal/cache.py", [check], env=env)["passed"]
+
+
+def test_hidden_files_that_the_agent_can_read_get_a_warning(repo):
+    case = repo.case(checks=[command("true", files={"tests/t.py": "../../tests/test_api.py"})])
+    assert "the agent can read tests/test_api.py" in repo.dshreg("run", case, code=0).stderr

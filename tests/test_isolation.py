@@ -117,11 +117,12 @@ def test_the_users_git_settings_change_neither_verdict_nor_patch(repo):
     (home / "attributes").write_text("* eol=crlf -diff\n")
     (home / ".gitconfig").write_text(
         f"[core]\nautocrlf=true\nhooksPath={hooks}\nexcludesFile={home}/ignore\nattributesFile={home}/attributes\n"
-        "abbrev=12\n[diff]\nnoprefix=true\nmnemonicPrefix=true\n[color]\nui=always\n[commit]\ngpgSign=true\n"
+        "abbrev=12\n[diff]\nnoprefix=true\nmnemonicPrefix=true\n[color]\nui=always\ndiff=always\n[commit]\ngpgSign=true\n"
     )
     repo.git("sparse-checkout", "set", "--sparse-index", "tests")
     settings = {"HOME": str(home), "GIT_CONFIG_GLOBAL": str(home / ".gitconfig")}
-    odd = repo.run(repo.case(agent), "--fresh", env=settings, code=0)["trials"][0]
+    added = holds("git diff $DSH_REGRESSION_BASE_COMMIT | grep -x +more")
+    odd = repo.run(repo.case(agent, [added]), "--fresh", env=settings, code=0)["trials"][0]
     assert changed(odd) == changed(plain) == {"notes.tmp": "untracked", "src/internal/cache.py": "modified"}
     assert Path(odd["patch"]).read_text() == Path(plain["patch"]).read_text()
 
@@ -197,6 +198,7 @@ def test_a_submodule_is_there_and_each_file_in_it_is_seen(repo):
     assert "git submodule update --init" in repo.dshreg("run", repo.case(), code=2).stderr
     repo.git("submodule", "update", "-q", "--init", "--recursive")
     assert changed(repo.trial("grep deep vendor/lib/inner/deep.txt", code=0)) == {}
+    assert changed(repo.trial("touch a.log vendor/lib/a.log", code=0)) == {"vendor/lib/a.log": "untracked"}
     trial = repo.trial(
         "echo new > vendor/lib/lib.py; touch vendor/lib/inner/x",
         [FORBID_PUBLIC | {"forbid": "vendor"}],

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from dshreg.errors import DshregError
+from dshreg.globs import Globs, escape, is_literal
 from dshreg.inputs.document import Section
 from dshreg.redaction import Redactor
 from dshreg.results.comparable import meaning_of
@@ -24,6 +25,9 @@ class Base(Protocol):
     def read(self, path: str) -> dict[str, bytes]:
         """A file's content under its own path and under each link that leads to it; empty if it is not there."""
 
+    def resolve(self, path: str) -> str | None:
+        """Where a path leads, if there is a link on the way."""
+
     def ignored(self, paths: list[str]) -> set[str]: ...
 
 
@@ -33,12 +37,18 @@ class Evidence:
 
     changes: tuple[Change, ...]
     ignored: tuple[Change, ...]
-    """Changes to paths that the base commit ignores."""
+    """Changes to paths that the base commit ignores, or in tool folders."""
     patch: Path
 
-    def touched(self, include_ignored: bool = True) -> list[str]:
-        changes = self.changes + self.ignored if include_ignored else self.changes
-        return [path for change in changes for path in change.paths]
+    def unlisted(self, *globs: Globs) -> tuple[Change, ...]:
+        """The ignored changes. Those in a tool folder count only if one of these patterns names it."""
+        named = {segment for each in globs for pattern in each.patterns for segment in pattern.split("/")}
+        return tuple(
+            c for c in self.ignored if not c.tool_folder or c.tool_folder.rpartition("/")[2] in named
+        )
+
+    def touched(self, *globs: Globs) -> list[str]:
+        return [path for change in self.changes + self.unlisted(*globs) for path in change.paths]
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ class Scene:
     scratch: Path
     environ: Mapping[str, str]
     redactor: Redactor
+    prompt: str
 
     def within(self, path: str) -> Path | None:
         """A path of the workspace, unless a link leads out of it."""
@@ -117,3 +128,12 @@ class Check:
                 f"the {what} {path} is not in the commit; paths start at the root, so write {rebased}"
             )
         raise self.refusal(f"the {what} {path} is not in the commit, or is outside fixture.paths; commit it")
+
+
+def through_links(globs: Globs, base: Base) -> Globs:
+    """With the targets of links that the patterns name: an edit of `CLAUDE.md -> AGENTS.md` changes the latter."""
+    named = [
+        pattern.removesuffix("/**").strip("/") for pattern in globs.patterns if not pattern.startswith("!")
+    ]
+    targets = [escape(target) for path in named if is_literal(path) and (target := base.resolve(path))]
+    return Globs((*globs.patterns, *targets))

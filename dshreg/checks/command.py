@@ -9,8 +9,9 @@ from typing import Self
 
 from dshreg import shell
 from dshreg.checks import lint
-from dshreg.checks.base import Base, Check, Evidence, Scene
-from dshreg.files import file_digest, files_under, make_way
+from dshreg.checks.base import Base, Check, Evidence, Scene, through_links
+from dshreg.checks.tools import missing_tool
+from dshreg.files import digest_once, files_under, is_script, is_small, make_way
 from dshreg.globs import Globs
 from dshreg.inputs.document import Section
 from dshreg.results.records import CheckResult
@@ -18,11 +19,6 @@ from dshreg.text import digest, some
 from dshreg.trial.process import Output, run_script
 
 MAX_FILES_BYTES = 64 << 20
-_NOT_INSTALLED = re.compile(
-    r"^(?:.*: )?([^\s:]+): (?:command )?not found$|command not found: (\S+)$"
-    r"|^\S*env: ['‘]?([^\s:'’]+)['’]?: No such file|^\S*python[\d.]*: No module named (\w+)$",
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,17 @@ class Command(Check):
         )
 
     def outside(self) -> list[str]:
-        named = shell.outside_files(self.run, os.environ).values()
         laid = [digest([file.path, digest(file.content), file.executable]) for file in self.files]
-        return laid + [file_digest(path) for path in named]
+        scripts = [path for path in shell.programs(self.run, os.environ) if is_script(path)]
+        named = [
+            *shell.outside_files(self.run, os.environ).values(),
+            *scripts,
+            *filter(is_small, self._folders()),
+        ]
+        return laid + list(map(digest_once, named))
+
+    def _folders(self) -> list[Path]:
+        return shell.outside_folders(self.run, os.environ)
 
     def hidden_sources(self) -> tuple[Path, ...]:
         return tuple(file.source for file in self.files)
@@ -66,11 +70,15 @@ class Command(Check):
     def prepare(self, base: Base) -> Self:
         # `protect` is often meant for files that do not exist yet, so speak only of likely slips.
         slips = [text for text in lint.unmatched("protect", self.protect, base) if text.endswith("?")]
-        return replace(self, warnings=tuple(slips))
+        large = [folder for folder in self._folders() if not is_small(folder)]
+        slips += [
+            f"{folder} is too large to be in the key, so an edit there regrades nothing" for folder in large
+        ]
+        return replace(self, protect=through_links(self.protect, base), warnings=tuple(slips))
 
     def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
         assert scene
-        if broken := [path for path in evidence.touched() if self.protect.covers(path)]:
+        if broken := [path for path in evidence.touched(self.protect) if self.protect.covers(path)]:
             return self.result(False, f"protected paths changed: {some(broken)}", protected=broken[:1000])
         for file in self.files:
             target = make_way(scene.root, file.path)
@@ -98,7 +106,7 @@ class Command(Check):
         command = command if "\n" not in command else command.partition("\n")[0] + " ..."
         if output.end.aborted or output.end.problem or output.end.temporary_failure:
             return self.result(False, f"command {output.end}: {command}", error=True)
-        if tool := self._missing_tool(output, evidence):
+        if tool := missing_tool(self.run, output, evidence, scene.prompt):
             return self.result(
                 False, f"{tool} is not installed; install it, or add it to fixture.setup", error=True
             )
@@ -110,28 +118,11 @@ class Command(Check):
     def succeeded(self, command: str, output: Output, scene: Scene) -> CheckResult:
         return self.result(True, f"command passed: {command}")
 
-    def _missing_tool(self, output: Output, evidence: Evidence) -> str | None:
-        """A program that the shell could not find, unless the agent had a hand in that."""
-        said = output.stderr.decode(errors="replace")
-        named = set(shell.words(self.run))
-        for match in _NOT_INSTALLED.finditer(said[:100_000] + "\n" + said[-100_000:]):
-            tool = next(name for name in match.groups() if name)
-            if "/" in tool and not (tool.startswith("/") and tool in named):
-                continue
-            # `! grep x` and `grep x | cat` succeed when grep is missing; `a || b` is a fallback.
-            certain = tool in named and "||" not in self.run
-            could_be_the_cause = output.end.code == 127 or (
-                output.end.code != 0 and (match[4] or "Error 127" in said)
-            )
-            if (certain or could_be_the_cause) and not _agents_doing(tool, evidence, tool in named):
-                return tool
-        return None
-
     def _edited(self, evidence: Evidence) -> list[str]:
         words = (word.replace("$DSH_REGRESSION_WORKTREE", "").lstrip("/") for word in shell.words(self.run))
         named = {posixpath.normpath(posixpath.join(self.cwd, word)) for word in words}
         named -= {file.path for file in self.files}
-        if re.fullmatch(r"test -\w [^;&|\n]*", self.run):  # it looks at the file, and cannot run it
+        if re.fullmatch(r"(test -\w [^;&|\n]*\n?)+", self.run):  # it looks at the file, and cannot run it
             return []
         edited = [c.paths[0] for c in evidence.changes if c.status != "untracked" and c.paths[0] in named]
         return (
@@ -139,19 +130,6 @@ class Command(Check):
             if edited
             else []
         )
-
-
-def _agents_doing(tool: str, evidence: Evidence, named_by_check: bool) -> bool:
-    """Whether the agent removed the program, or wrote the line that calls it."""
-    gone = [
-        change.paths[0]
-        for change in evidence.changes + evidence.ignored
-        if change.status in ("deleted", "renamed")
-    ]
-    if any(tool in (*path.split("/"), Path(path).stem) for path in gone):
-        return True
-    added = re.compile(rb"^\+(?!\+\+ ).*(?<![\w-])" + re.escape(tool.encode()) + rb"(?![\w-])", re.MULTILINE)
-    return not named_by_check and bool(added.search(evidence.patch.read_bytes()))
 
 
 def _read_files(section: Section) -> tuple[LaidFile, ...]:

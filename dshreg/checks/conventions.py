@@ -1,7 +1,6 @@
 """What the usual ecosystems call their tests and their dependency files."""
 
 import re
-from enum import IntEnum
 
 _CODE = (
     r"\.(py|[cm]?[jt]sx?|vue|svelte|coffee|go|java|kts?|scala|groovy|clj[sc]?|rb|rs|cs|fs|vb|php|swift|dart"
@@ -10,7 +9,7 @@ _CODE = (
 _NAMED_TEST = re.compile(
     rf"(^|/)(test_[^/]*|tests?|[^/]+_(test|unittest)|[^/]+[._-](test|spec|cy|e2e|e2e-spec)|[^/]+_tests){_CODE}\Z"
     r"|(^|/)(Test[A-Z0-9_][^/]*|[^/]*(Tests?|TestCase|[a-z]IT))\.(java|kt|scala|groovy|cs|fs|vb|php|swift)\Z"
-    rf"|(^|/)__tests__/.*{_CODE}\Z|(^|/)tests/[^/]+\.rs\Z|\.(bats|feature)\Z",
+    r"|\.(bats|feature)\Z",
     re.DOTALL,
 )
 # Only these languages mean a test by `spec`; in Python, `openapi_spec.py` is ordinary code.
@@ -22,6 +21,11 @@ _TEST_FOLDER = re.compile(
     r"|[^/]+\.\w*Tests?|[^/]*[a-zI]Tests|src/[a-z]+Test)/"
 )
 _SPEC_FOLDER = re.compile(r"(^|/)specs?/")
+_FOUND_BY_FOLDER = re.compile(r"(^|/)__tests__/|\.(rs|cs|fs|vb)\Z")
+_BESIDE_ITS_CODE = re.compile(r"\.([cm]?[jt]sx?|go)\Z")
+_SHELF = re.compile(
+    r"(?:^|/)((?!__)[._][^/]*|(?:attic|archived?|disabled|old|bak|backup|skip(?:ped)?|trash)(?=/))"
+)
 _IS_CODE = re.compile(rf"{_CODE}\Z")
 _PROSE = re.compile(r"(^|/)(README[^/]*|\.gitignore|\.gitkeep|\.keep|\.DS_Store)\Z")
 
@@ -38,7 +42,7 @@ _DEPENDENCY_NAMES = """
     stack.yaml stack.yaml.lock package.yaml cabal.project cabal.project.freeze dune-project
     conanfile.txt conanfile.py conan.lock vcpkg.json MODULE.bazel MODULE.bazel.lock WORKSPACE WORKSPACE.bazel
     build.zig.zon renv.lock DESCRIPTION Project.toml Manifest.toml cpanfile cpanfile.snapshot shard.yml shard.lock
-    flake.nix flake.lock Chart.lock .terraform.lock.hcl Brewfile .gitmodules
+    flake.nix flake.lock Chart.yaml Chart.lock .terraform.lock.hcl Brewfile .gitmodules
 """.split()  # noqa: SIM905
 _DEPENDENCY = re.compile(
     rf"(^|/)({'|'.join(map(re.escape, _DEPENDENCY_NAMES))})\Z"
@@ -46,28 +50,39 @@ _DEPENDENCY = re.compile(
     r"|(^|/)(requirements|reqs)/.*\.(txt|in|pip|lock)\Z"
     # pip-tools reads `dev.in`; `config.h.in`, `Makefile.in` and `MANIFEST.in` are templates.
     r"|(^|/)(?!Makefile|MANIFEST|configure|Doxyfile)[^/.]+\.in\Z"
-    r"|(^|/)(environment|conda-lock)[^/]*\.ya?ml\Z|(^|/)pylock[^/]*\.toml\Z"
-    r"|\.(gemspec|podspec|csproj|fsproj|vbproj|cabal|opam|nimble|rockspec|gradle|gradle\.kts|lockfile|versions\.toml)\Z",
+    r"|(^|/)(environment|conda|requirements)([-_.][^/]*)?\.ya?ml\Z|(^|/)pylock[^/]*\.toml\Z"
+    r"|\.(gemspec|gemfile|podspec|csproj|fsproj|vbproj|cabal|opam|nimble|rockspec|gradle|gradle\.kts|lockfile|versions\.toml)\Z",
     re.DOTALL,
 )
 
 
-class Testness(IntEnum):
-    """How surely a path is a test. A test that moves must not sink."""
-
-    NONE = 0
-    DATA = 1
-    CODE = 2
-    NAMED = 3
+def is_code(path: str) -> bool:
+    return bool(_IS_CODE.search(path))
 
 
-def testness(path: str) -> Testness:
-    if _NAMED_TEST.search(path) and not _NOT_A_TEST.search(path):
-        return Testness.NAMED
-    in_tests = _TEST_FOLDER.search(path)
-    if _IS_CODE.search(path) and (in_tests or _SPEC_FOLDER.search(path)):
-        return Testness.CODE
-    return Testness.DATA if in_tests and not _PROSE.search(path) else Testness.NONE
+def _is_named_test(path: str) -> bool:
+    return bool(_NAMED_TEST.search(path)) and not _NOT_A_TEST.search(path)
+
+
+def _in_tests(path: str) -> bool:
+    return bool(_TEST_FOLDER.search(path) or (is_code(path) and _SPEC_FOLDER.search(path)))
+
+
+def is_test(path: str) -> bool:
+    return _is_named_test(path) or (_in_tests(path) and not _PROSE.search(path))
+
+
+def is_still_a_test(old: str, new: str) -> bool:
+    """Whether its runner would still find a test that moved: by its name, and by its folder."""
+    if (
+        not is_test(new)
+        or (is_code(old) and not is_code(new))
+        or set(_SHELF.findall(new)) - set(_SHELF.findall(old))
+    ):
+        return False
+    if _is_named_test(old) and not (_is_named_test(new) or _FOUND_BY_FOLDER.search(new)):
+        return False
+    return _in_tests(new) or not _in_tests(old) or bool(_BESIDE_ITS_CODE.search(new))
 
 
 def is_dependency_file(path: str) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from dshreg.checks import lint
-from dshreg.checks.base import Base, Check, Evidence, Scene
-from dshreg.checks.conventions import Testness, is_dependency_file, testness
+from dshreg.checks.base import Base, Check, Evidence, Scene, through_links
+from dshreg.checks.conventions import is_dependency_file, is_still_a_test, is_test
 from dshreg.globs import Globs
 from dshreg.inputs.document import Section
 from dshreg.results import codec
@@ -62,11 +62,13 @@ class DiffPath(Check):
             ]
         if self.meaning.get("allow") == []:
             warnings.append("an empty `allow` sets no rule; to allow no change at all, write `max_files: 0`")
-        return replace(self, warnings=tuple(warnings))
+        return replace(self, forbid=through_links(self.forbid, base), warnings=tuple(warnings))
 
     def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
-        changes = evidence.changes + evidence.ignored if self.include_ignored else evidence.changes
-        paths = evidence.touched(self.include_ignored)
+        changes = evidence.changes + (
+            evidence.unlisted(self.forbid, self.require) if self.include_ignored else ()
+        )
+        paths = [path for change in changes for path in change.paths]
         broken = {rule: found for rule, found in self._violations(changes, paths) if found}
         problems = [f"{rule}: {some(found)}" for rule, found in broken.items()]
         return self.result(
@@ -93,26 +95,18 @@ class DiffPath(Check):
             yield "tests deleted", [lost for change in changes if (lost := self._lost_test(change))]
 
     def _lost_test(self, change: Change) -> str | None:
-        before = change.paths[0]
-        if change.status == "untracked" or change.was_blank or not self._testness(before):
+        before, own = change.paths[0], self.test_patterns
+        if change.status == "untracked" or change.was_blank or not (own.covers if own else is_test)(before):
             return None
         if change.status == "deleted":
             return before
         if change.is_blank:
             return f"{before} (emptied, or no longer a file)"
-        return (
-            f"{before} (moved to {change.path})"
-            if self._testness(change.path) < self._testness(before)
-            else None
-        )
-
-    def _testness(self, path: str) -> Testness:
-        if self.test_patterns:
-            return Testness.NAMED if self.test_patterns.covers(path) else Testness.NONE
-        return testness(path)
+        kept = own.covers(change.path) if own else is_still_a_test(before, change.path)
+        return None if kept else f"{before} (moved to {change.path})"
 
     def _unseen(self, evidence: Evidence) -> Iterator[str]:
         if not self.include_ignored and (
-            hidden := [c.path for c in evidence.ignored if self.forbid.covers(c.path)]
+            hidden := [c.path for c in evidence.unlisted(self.forbid) if self.forbid.covers(c.path)]
         ):
             yield f"forbidden paths were written, but git ignores them: {some(hidden)}; see `include_ignored`"

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from importlib import resources
 from pathlib import Path
 
-from dshreg.checks.conventions import is_dependency_file, testness
+from dshreg.checks.conventions import is_dependency_file, is_test
 from dshreg.importers.clones import Applied, Base, File, base_of
 from dshreg.importers.hidden import HiddenTests, hidden_tests
 from dshreg.importers.records import Record, Unusable
@@ -196,4 +196,4 @@ def _dependency_files(gold: Applied) -> list[str]:
 
 
 def _lost_tests(gold: Applied) -> list[str]:
-    return [path for path in gold.deleted if testness(path)]
+    return [path for path in gold.deleted if is_test(path)]

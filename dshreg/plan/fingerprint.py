@@ -6,13 +6,12 @@ import shutil
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from dshreg import shell
 from dshreg.adapters import adapter_for
 from dshreg.adapters.base import Agent, Fingerprint
-from dshreg.files import file_digest, files_under, path_digest
+from dshreg.files import digest_once, signature
 from dshreg.redaction import is_secret, secret_name
 from dshreg.source.git import inherited_environment
 from dshreg.text import digest
@@ -50,12 +49,13 @@ def take_fingerprint(agent: Agent) -> Fingerprint:
     command = command_of(agent).replace("{profile}", agent.profile or "")
     if os.path.isabs(command) or ("/" not in command and "{" not in command):  # else it is in the workspace
         found = shutil.which(command, path=environ.get("PATH"))
-        parts[EXECUTABLE] = _digest_once(Path(found)) if found else MISSING
+        parts[EXECUTABLE] = digest_once(Path(found)) if found else MISSING
         watched += [Path(found)] if found else []
     outside = [path for word, path in named_files(agent).items() if word != command]
+    outside += [path for arg in agent.args for path in shell.programs(arg, environ)]
     for kind, paths in (("argument", outside), ("input", agent.input_files)):
         for number, path in enumerate(paths, 1):
-            parts[f"{kind} file {number} ({path.name})"] = _digest_once(path)
+            parts[f"{kind} file {number} ({path.name})"] = digest_once(path)
         watched += paths
     variables = [
         name for name, value in inherited.items() if name not in agent.env and _is_dsh_setting(name, value)
@@ -75,24 +75,6 @@ def _unkeyed_folders(agent: Agent) -> Iterator[str]:
             yield f"what is in the folder {word} is in no key; if the agent reads it, name it in runner.inputs.files"
 
 
-def _signature(paths: tuple[Path, ...]) -> tuple[object, ...]:
-    try:
-        states = [(file, file.stat()) for path in paths for file in files_under(path)]
-    except OSError:
-        return (object(),)
-    return tuple((file, info.st_ino, info.st_size, info.st_ctime_ns) for file, info in states)
-
-
-def _digest_once(path: Path) -> str:
-    """An executable may be hundreds of megabytes, and many cases share it."""
-    return _digest_at(path, _signature((path,)))
-
-
-@cache
-def _digest_at(path: Path, _state: object) -> str:
-    return file_digest(path) if path.is_file() else path_digest(path)
-
-
 @dataclass(frozen=True)
 class _Taken:
     fingerprint: Fingerprint
@@ -110,9 +92,9 @@ class Fingerprints:
         name = repr(replace(agent, timeout_seconds=0, error_exit_codes=(), error_patterns=()))
         with self._lock:
             taken = self._taken.get(name)
-            if not taken or (recheck and taken.signature != _signature(taken.fingerprint.watched)):
+            if not taken or (recheck and taken.signature != signature(taken.fingerprint.watched)):
                 found = take_fingerprint(agent)
-                taken = self._taken[name] = _Taken(found, _signature(found.watched))
+                taken = self._taken[name] = _Taken(found, signature(found.watched))
             return taken.fingerprint
 
 

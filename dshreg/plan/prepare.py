@@ -1,17 +1,20 @@
 """All that can be refused before an agent starts, and the job that is left if nothing is."""
 
+import posixpath
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dshreg import console
 from dshreg.checks.base import Check
 from dshreg.errors import DshregError
+from dshreg.inputs.case import Case
 from dshreg.plan.planner import RunPlan
 from dshreg.redaction import Redactor
 from dshreg.source import tree
 from dshreg.source.inventory import Inventory, Source, take_inventory
+from dshreg.text import some
 from dshreg.trial.job import Job
 
 
@@ -28,6 +31,10 @@ class _Base:
 
     def read(self, path: str) -> dict[str, bytes]:
         return self.inventory.read(path)
+
+    def resolve(self, path: str) -> str | None:
+        node, trail = tree.follow(self.inventory.source.root, posixpath.normpath(path))
+        return trail[-1] if node and len(trail) > 1 else None
 
     def ignored(self, paths: list[str]) -> set[str]:
         return self.inventory.rules.ignored(paths)
@@ -59,6 +66,7 @@ class Preparer:
             key=plan.key(number),
             parts=plan.parts,
             fingerprint=plan.fingerprint.parts,
+            checkout=plan.source.repository.root,
             source_id=plan.source.id,
             commit=plan.source.commit.id,
             cwd=case.fixture.cwd,
@@ -82,6 +90,17 @@ class Preparer:
             )
         inventory = self.inventory(plan.source)
         checks = tuple(check.prepare(_Base(inventory, case.fixture.cwd)) for check in case.checks)
-        for warning in (*inventory.warnings, *(f"{c.id}: {text}" for c in checks for text in c.warnings)):
+        warnings = (*inventory.warnings, *_visible_sources(case, inventory))
+        for warning in (*warnings, *(f"{c.id}: {text}" for c in checks for text in c.warnings)):
             console.warn(f"{case.id}: {warning}")
-        return checks, inventory.warnings
+        return checks, warnings
+
+
+def _visible_sources(case: Case, inventory: Inventory) -> Iterator[str]:
+    root = inventory.source.repository.root
+    for check in case.checks:
+        sources = [
+            str(file.relative_to(root)) for file in check.hidden_sources() if file.is_relative_to(root)
+        ]
+        if seen := [path for path in sources if path in inventory.files]:
+            yield f"{check.id}: the agent can read {some(seen, 3)}; to hide a check's files, keep them beside the case"

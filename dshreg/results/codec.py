@@ -12,6 +12,8 @@ from dshreg.redaction import Redactor
 T = TypeVar("T")
 _Loader = Callable[[Any], Any]
 _OUR_WORDS = {
+    "commit",
+    "started_at",
     "kind",
     "status",
     "role",

@@ -70,6 +70,9 @@ def take_inventory(source: Source, rules_folder: Path) -> Inventory:
         for path, node in files.items()
         if path.endswith(tree.RULE_FILES) and path.rpartition("/")[2] in tree.RULE_FILES and node.mode != LINK
     }
+    for path, node in entries:  # the rules above a submodule do not reach into it
+        if path and isinstance(node, tree.Stored) and not node.path:
+            rule_files[f"{path}/.gitignore"] = b"!*\n" + rule_files.get(f"{path}/.gitignore", b"")
     rules = Rules.write(rules_folder, rule_files)
     filters = rules.filters(list(files)) if any(b"filter=" in text for text in rule_files.values()) else {}
     large = {

@@ -58,7 +58,20 @@ excludesFile = {os.devnull}
 attributesFile = {os.devnull}
 [color]
 ui = auto
+diff = auto
+status = auto
+branch = auto
+grep = auto
+[status]
+showUntrackedFiles = normal
+short = false
+branch = false
+[grep]
+lineNumber = false
+patternType = basic
 [diff]
+relative = false
+renames = true
 noprefix = false
 mnemonicPrefix = false
 [gc]

@@ -11,7 +11,8 @@ from dshreg.source.inventory import Inventory
 from dshreg.source.objects import init_git_dir
 from dshreg.source.rules import Rules
 
-_SIGNATURE = "dshreg <dshreg@localhost> 946684800 +0000"
+BASE_TIME = 946684800
+_SIGNATURE = f"dshreg <dshreg@localhost> {BASE_TIME} +0000"
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,23 @@ class Snapshot:
         )
 
     def check_out(self, into: Path, paths: list[str] | None = None, index: Path | None = None) -> None:
-        """Write the base commit's files, or some of them. `index` is a copy of ours that learns their times."""
-        env = private_environment() | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(into)}
-        env |= {"GIT_INDEX_FILE": str(index)} if index else {}
+        """Write the base commit's files, or some of them. `index` is a copy of ours that learns their sizes."""
         which = ("--all",) if paths is None else ("-z", "--stdin")
+        options = ("-f", "-u") if index else ("-f",)
         git(
-            into,
-            "checkout-index",
-            "-f",
-            *(["-u"] if index else []),
-            *which,
-            stdin=join_paths(paths or []),
-            env=env,
+            into, "checkout-index", *options, *which, stdin=join_paths(paths or []), env=self._in(into, index)
         )
+
+    def refresh(self, work_tree: Path, index: Path) -> None:
+        git(work_tree, "update-index", "-q", "--refresh", env=self._in(work_tree, index), ok=(0, 1))
+
+    def _in(self, work_tree: Path, index: Path | None) -> dict[str, str]:
+        places = {
+            "GIT_DIR": self.git_dir,
+            "GIT_WORK_TREE": work_tree,
+            "GIT_INDEX_FILE": index or self.git_dir / "index",
+        }
+        return private_environment() | {name: str(path) for name, path in places.items()}
 
 
 def build_snapshot(inventory: Inventory, folder: Path) -> Snapshot:

@@ -1,9 +1,9 @@
 """The paid half of a trial: run the agent, and record what it did."""
 
 import json
+import os
 import re
 import shlex
-import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -113,7 +113,8 @@ def _fault(job: Job, end: End, account: Account, logs: tuple[Path, Path], disk: 
 
 def is_full(folder: Path) -> bool:
     """On a full disk, a forbidden write fails silently, and the trial would pass."""
-    return shutil.disk_usage(folder).free < 256 << 10
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize < 256 << 10 or bool(disk.f_files and disk.f_favail < 16)
 
 
 def _record(site: Site, folder: Path, attempt: Attempt, observer: Observer) -> tuple[Attempt, Evidence]:
@@ -129,7 +130,9 @@ def _record(site: Site, folder: Path, attempt: Attempt, observer: Observer) -> t
     evidence = Evidence(attempt.changes, seen.ignored, folder / PATCH)
     if seen.ignored:
         (folder / IGNORED).write_text(json.dumps(redactor.data(codec.dump(seen.ignored))))
-    masked = any(redactor.text(path) != path for path in evidence.touched())
+    masked = any(
+        redactor.text(path) != path for change in (*attempt.changes, *seen.ignored) for path in change.paths
+    )
     attempt = replace(attempt, exempt=seen.exempt, redacted_paths=masked)
     return _archived(site, seen.final, folder / ARCHIVE, attempt), evidence
 

@@ -20,7 +20,7 @@ from dshreg.trial.workspace import Workspace
 
 MAX_BYTES = 64 << 20
 _DELETED = tarfile.CHRTYPE
-_TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE}
+_TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 _LOOSE_OBJECT = re.compile(r"(^|/)objects/[0-9a-f]{2}/[0-9a-f]{38,62}$")
 _PACK = re.compile(r"(^|/)objects/pack/[^/]*\.pack$")
 
@@ -31,7 +31,8 @@ class Inexact(Exception):
 
 def write_archive(workspace: Workspace, final: Manifest, target: Path, redactor: Redactor) -> bool:
     """Returns whether what it holds names the workspace's own path, as a virtual environment does."""
-    root, paths = workspace.root, differing(workspace.fresh, final)
+    root, fresh = workspace.root, workspace.fresh
+    paths = [path for path in differing(fresh, final) if not _only_freshened(path, fresh, final)]
     present = [path for path in paths if path in final]
     if any(stat.S_IFMT(final[path][0]) not in _TYPES for path in present):
         raise Inexact("the workspace held a socket or a pipe")
@@ -39,28 +40,35 @@ def write_archive(workspace: Workspace, final: Manifest, target: Path, redactor:
         raise Inexact(f"what setup and the agent wrote is over the archive limit of {MAX_BYTES >> 20} MB")
     if redactor.found_in(chunk for path in paths for chunk in _readable(root, path, path in final)):
         raise Inexact("the workspace held a secret, which is never archived")
-    # Deletions, then folders, then files from old to new: unpacked in this order, `make` sees what it saw.
-    order = sorted(paths, key=lambda path: (len(final.get(path, ())), final.get(path, ())[2:3]))
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:
-        for path in order:
+        for path in sorted(paths, key=lambda path: len(final.get(path, ()))):  # deletions, folders, files
             _add(archive, root, path, final[path][0] if path in final else None)
     lasting = [path for path in present if not {"__pycache__", *CACHES[:3]} & set(path.split("/"))]
     own_path = Redactor(frozenset([root.parent.name]))
     return own_path.found_in(chunk for path in lasting for chunk in _content(root / path))
 
 
+def _only_freshened(path: str, fresh: Manifest, final: Manifest) -> bool:
+    """git touches a pack whenever it writes an object that the pack has. Size and inode then stay."""
+    return (
+        path.startswith(".git/objects/")
+        and path in fresh
+        and fresh[path][3:5] == final.get(path, ())[3:5] != ()
+    )
+
+
 def _add(archive: tarfile.TarFile, root: Path, path: str, mode: int | None) -> None:
-    member = tarfile.TarInfo(path)
-    member.type = _DELETED if mode is None else _TYPES[stat.S_IFMT(mode)]
-    member.mode = stat.S_IMODE(mode or 0)
-    if member.issym():
-        member.linkname = os.readlink(root / path)
-    if not member.isreg():
+    if mode is None:
+        member = tarfile.TarInfo(path)
+        member.type = _DELETED
+    else:
+        member = archive.gettarinfo(root / path, path)
+        member.mode = stat.S_IMODE(mode)
+    if member.isreg():
+        with (root / path).open("rb") as file:
+            archive.addfile(member, file)
+    else:
         archive.addfile(member)
-        return
-    member.size = (root / path).stat().st_size
-    with (root / path).open("rb") as file:
-        archive.addfile(member, file)
 
 
 def _content(file: Path) -> Iterator[bytes]:
@@ -101,28 +109,38 @@ def _every_object(git_dir: Path) -> Iterator[bytes]:
 
 def unpack_archive(source: Path, root: Path) -> None:
     """Lay an archive over a fresh checkout. Nothing is ever written through a link."""
-    folders: dict[Path, int] = {}
     with tarfile.open(source) as archive:
         for member in archive:
-            if member.name.startswith("/") or ".." in member.name.split("/"):
-                raise Inexact(f"the archive names {member.name}, outside the workspace")
-            path = root / member.name
-            if member.type == _DELETED:
-                if path.parent.resolve() == path.parent:
-                    remove(path)
-            elif member.isdir():
-                if path.resolve() != path or not path.is_dir():
-                    make_way(root, member.name).mkdir()
-                folders[path] = member.mode
-            elif member.issym():
-                make_way(root, member.name).symlink_to(member.linkname)
-            elif content := archive.extractfile(member):
-                with make_way(root, member.name).open("wb") as file:
-                    shutil.copyfileobj(content, file)
-                path.chmod(member.mode | 0o400)
-        index_replaced = ".git/index" in archive.getnames()
-    for folder, mode in folders.items():
-        folder.chmod(mode | 0o700)
-    if index_replaced:  # it records the times of files that have just been written anew
+            _lay(archive, member, root)
+        members = archive.getmembers()
+    for member in members:
+        if member.isdir() and (folder := root / member.name).resolve() == folder:
+            folder.chmod(member.mode | 0o700)
+    if any(member.name == ".git/index" for member in members):  # it records the inodes of the first workspace
         env = private_environment() | {"GIT_DIR": str(root / ".git")}
         git(root, "-c", "core.fsmonitor=false", "update-index", "-q", "--refresh", env=env, ok=(0, 1, 128))
+
+
+def _lay(archive: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> None:
+    path, original = root / member.name, root / member.linkname
+    if (
+        member.name.startswith("/")
+        or ".." in member.name.split("/")
+        or (member.islnk() and not original.resolve().is_relative_to(root))
+    ):
+        raise Inexact(f"the archive's {member.name} leads out of the workspace")
+    if member.type == _DELETED:
+        if path.parent.resolve() == path.parent:
+            remove(path)
+    elif member.isdir():
+        if path.resolve() != path or not path.is_dir():
+            make_way(root, member.name).mkdir()
+    elif member.issym():
+        make_way(root, member.name).symlink_to(member.linkname)
+    elif member.islnk():
+        make_way(root, member.name).hardlink_to(original)
+    elif content := archive.extractfile(member):
+        with make_way(root, member.name).open("wb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(member.mode | 0o400)
+        os.utime(path, (member.mtime, member.mtime))

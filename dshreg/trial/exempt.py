@@ -21,13 +21,15 @@ def tool_folders(fresh: Manifest, now: Manifest) -> Callable[[str], str | None]:
     environments = [home for home in homes if f"{home}/bin/python" in now and f"{home}/bin/activate" in now]
 
     def folder_of(path: str) -> str | None:
+        if "/.git/" in path + "/":  # of a nested repository
+            return (path + "/").partition("/.git/")[0] + "/.git"
         inside = (
             home
             for home in environments
             if path.startswith(home + "/") and _VENV_PART.match(path, len(home) + 1)
         )
         cache = _CACHE.match(path)
-        folder = next(inside, None) or (cache and (cache[1] or cache[2]))
+        folder = (cache and (cache[1] or cache[2])) or next(inside, None)
         return folder if folder and folder not in fresh else None
 
     return folder_of

@@ -21,7 +21,9 @@ def stored_evidence(attempt: Attempt, folder: Path) -> Evidence:
 
 def grade_in(site: Site, attempt: Attempt, evidence: Evidence) -> Grade:
     site.write_prompt()
-    scene = Scene(site.workspace.root, site.scratch, site.check_environment(), site.job.redactor())
+    scene = Scene(
+        site.workspace.root, site.scratch, site.check_environment(), site.job.redactor(), site.job.prompt
+    )
     return grade(site.job, attempt, evidence, scene, {})
 
 

@@ -9,6 +9,7 @@ from dshreg.adapters.base import Agent
 from dshreg.checks.base import Check
 from dshreg.redaction import Redactor
 from dshreg.source.git import inherited_environment
+from dshreg.trial.imports import redirected
 from dshreg.trial.process import MARKER
 from dshreg.trial.workspace import Workspace
 
@@ -20,6 +21,7 @@ class Job:
     key: str
     parts: Mapping[str, str]
     fingerprint: Mapping[str, str]
+    checkout: Path
     source_id: str
     commit: str
     cwd: str
@@ -61,6 +63,10 @@ class Site:
         self.prompt_file.unlink(missing_ok=True)
         self.prompt_file.write_bytes(self.job.prompt.encode(errors="surrogateescape"))
 
+    def _inherited(self) -> dict[str, str]:
+        environ = inherited_environment()
+        return environ | redirected(environ, self.job.checkout, self.workspace.root)
+
     def _variables(self) -> dict[str, str]:
         root = self.workspace.root
         return {
@@ -76,9 +82,9 @@ class Site:
         }
 
     def agent_environment(self) -> dict[str, str]:
-        return inherited_environment() | dict(self.job.agent.env) | self._variables()
+        return self._inherited() | dict(self.job.agent.env) | self._variables()
 
     def check_environment(self) -> dict[str, str]:
         """Without the label's variables: every label is judged alike."""
         base = {"DSH_REGRESSION_BASE_COMMIT": self.workspace.snapshot.base_commit}
-        return inherited_environment() | self._variables() | base
+        return self._inherited() | self._variables() | base

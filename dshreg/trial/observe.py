@@ -1,16 +1,22 @@
 """What the agent changed: the files before against the files after, under the base commit's ignore rules."""
 
 import os
+import re
 import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+from dshreg.checks.conventions import is_code
 from dshreg.files import chunks, content_digest
 from dshreg.results.records import Change
 from dshreg.trial.exempt import tool_folders
-from dshreg.trial.scan import Manifest, State, differing, in_git_dir, is_folder, let_the_clock_pass
+from dshreg.trial.scan import Manifest, State, differing, is_folder, let_the_clock_pass
 from dshreg.trial.workspace import Workspace
+
+_NO_CODE = re.compile(
+    rb'^[ \t]*(#(?![\[!]|include).*|//.*|pass\s*$|/\*(?s:.*?)\*/|"""(?s:.*?)""")', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,9 @@ class Edit:
     new: Path | None
 
     def change(self) -> Change:
-        status = "untracked" if not self.old else "modified" if self.new else "deleted"
-        return Change(self.path, status, was_blank=_blank(self.old), is_blank=_blank(self.new))
+        return Change(
+            self.path, _status(self.old, self.new), was_blank=_blank(self.old), is_blank=_blank(self.new)
+        )
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Observer:
     def __init__(self, workspace: Workspace, scratch: Path, after_setup: bool) -> None:
         self._workspace = workspace
         self._old = scratch / "before"
+        if after_setup:
+            workspace.scan()  # this opens up what setup left unreadable, which is no doing of the agent's
         self._start = workspace.scan() if after_setup else workspace.fresh
         self._digests: dict[str, str] = {}
         self._saved: set[str] = set()
@@ -50,7 +59,7 @@ class Observer:
     def _remember_setup(self) -> None:
         root = self._workspace.root
         visible, ignored, _ = self._sort(self._workspace.fresh, self._start)
-        self._digests = {path: _digest(root / path) for path in ignored if _file(self._start, path)}
+        self._digests = {path: identity_of(root / path) for path in ignored if _file(self._start, path)}
         for path in [path for path in visible if _file(self._start, path)]:
             (self._old / path).parent.mkdir(parents=True, exist_ok=True)
             if stat.S_IFMT(self._start[path][0]) in (stat.S_IFREG, stat.S_IFLNK):
@@ -59,22 +68,20 @@ class Observer:
                 os.mkfifo(self._old / path)
             self._saved.add(path)
 
-    def _sort(self, before: Manifest, after: Manifest) -> tuple[list[str], list[str], set[str]]:
-        """The files whose state differs: those that count, those that are ignored, and the tool folders."""
+    def _sort(self, before: Manifest, after: Manifest) -> tuple[list[str], list[str], dict[str, str]]:
+        """The files whose state differs: those that count, those that are ignored, and those in a tool folder."""
         fresh = self._workspace.fresh
         folder_of = tool_folders(fresh, self._start | after if before is not fresh else after)
-        paths, exempt = [], set()
+        paths, exempt = [], {}
         for path in differing(before, after):
-            if in_git_dir(path):
-                exempt.add(f"/{path}/".partition("/.git/")[0].lstrip("/") + "/.git")
-            elif not (_file(before, path) or _file(after, path)):
+            if path.startswith(".git/") or path == ".git" or not (_file(before, path) or _file(after, path)):
                 continue
-            elif folder := folder_of(path):
-                exempt.add(folder)
+            if folder := folder_of(path):
+                exempt[path] = folder
             else:
                 paths.append(path)
         ignored = self._workspace.snapshot.rules.ignored([path for path in paths if not _file(fresh, path)])
-        return [path for path in paths if path not in ignored], sorted(ignored), exempt - {"/.git"}
+        return [path for path in paths if path not in ignored], sorted(ignored), exempt
 
     def observe(self) -> Observation:
         root, final = self._workspace.root, self._workspace.scan()
@@ -88,33 +95,49 @@ class Observer:
         edits = [Edit(path, old.get(path), root / path if _file(final, path) else None) for path in visible]
         real = [edit for edit in edits if not self._same(edit.path, final, edit.old)]
         unseen = [
-            _ignored_change(path, self._start, final) for path in ignored if not self._same(path, final, None)
+            Change(path, _status(_file(self._start, path), _file(final, path)), tool_folder=exempt.get(path))
+            for path in (*ignored, *exempt)
+            if path in exempt or not self._same(path, final, None)
         ]
-        return Observation(real, tuple(unseen), tuple(sorted(exempt)), final)
+        return Observation(real, tuple(unseen), _outermost(set(exempt.values())), final)
 
     def _same(self, path: str, final: Manifest, old: Path | None) -> bool:
         """Whether a file was only touched, or written again as it was."""
         before, after = _file(self._start, path), _file(final, path)
         if not before or not after or before[0] != after[0]:
             return False
-        return _digest(self._workspace.root / path) == (_digest(old) if old else self._digests.get(path))
+        return identity_of(self._workspace.root / path) == (
+            identity_of(old) if old else self._digests.get(path)
+        )
 
 
 def _file(manifest: Manifest, path: str) -> State | None:
     return None if is_folder(state := manifest.get(path)) else state
 
 
-def _ignored_change(path: str, before: Manifest, after: Manifest) -> Change:
-    return Change(
-        path, "untracked" if not _file(before, path) else "modified" if _file(after, path) else "deleted"
+def _outermost(folders: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(folder for folder in folders if not folders & set(map(str, Path(folder).parents))))
+
+
+def _status(before: object, after: object) -> str:
+    return "untracked" if not before else "modified" if after else "deleted"
+
+
+def identity_of(path: Path) -> str:
+    return (
+        f"-> {os.readlink(path)}"
+        if path.is_symlink()
+        else content_digest(path)
+        if path.is_file()
+        else "special"
     )
-
-
-def _digest(path: Path) -> str:
-    return os.readlink(path) if path.is_symlink() else content_digest(path) if path.is_file() else "special"
 
 
 def _blank(path: Path | None) -> bool:
     if not path:
         return False
-    return path.is_symlink() or not path.is_file() or not any(chunk.strip() for chunk in chunks(path))
+    if path.is_symlink() or not path.is_file():
+        return True
+    if path.stat().st_size < 1 << 20 and is_code(path.name):
+        return not _NO_CODE.sub(b"", path.read_bytes()).strip()
+    return not any(chunk.strip() for chunk in chunks(path))

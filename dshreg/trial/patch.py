@@ -3,20 +3,21 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 
 import pygit2
 from pygit2.enums import DeltaStatus, DiffFind, DiffOption, ObjectType
 
-from dshreg.files import content_digest
 from dshreg.redaction import Redactor
 from dshreg.results.records import Change
 from dshreg.source.objects import FILE, FOLDER, LINK, PROGRAM, encode_tree, init_git_dir
 from dshreg.text import some
-from dshreg.trial.observe import Edit
+from dshreg.trial.observe import Edit, identity_of
 
 MAX_FILE_BYTES = 8 << 20
 MAX_TOTAL_BYTES = 32 << 20
+_MOST_CANDIDATES = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,31 +31,56 @@ def write_patch(edits: list[Edit], target: Path, scratch: Path, redactor: Redact
     repository = pygit2.Repository(str(scratch / "compare"))
     left_out = _too_large(edits)
     changes = {edit.path: edit.change() for edit in edits}
+    moves = list(_exact_moves(edits))
     with target.open("wb") as file:
-        for diff in _diffs(repository, edits, left_out, redactor):
+        for diff in _diffs(repository, [edit for edit in edits if edit.path not in left_out], redactor):
             for number, delta in enumerate(diff.deltas):
                 source, path = os.fsdecode(delta.old_file.raw_path), os.fsdecode(delta.new_file.raw_path)
                 if delta.status == DeltaStatus.RENAMED:
-                    changes[path] = _moved(changes.pop(source), changes[path])
-                if not {source, path} & left_out and (patch := diff[number]):
-                    file.write(redactor.binary(patch.data))
+                    moves.append((source, path))
+                if patch := diff[number]:
+                    # git refuses this line, which libgit2 writes for a binary file that was only moved.
+                    same = delta.old_file.id == delta.new_file.id
+                    file.write(
+                        redactor.binary(patch.data.partition(b"Binary files ")[0] if same else patch.data)
+                    )
     repository.free()
+    for source, path in moves:
+        if source in changes and changes[path].status == "untracked":
+            changes[path] = _moved(changes.pop(source), changes[path])
     warning = f"changes.patch leaves out large or special files: {some(sorted(left_out))}"
     return Compared(tuple(changes.values()), (warning,) if left_out else ())
 
 
-def _diffs(
-    repository: pygit2.Repository, edits: list[Edit], left_out: set[str], redactor: Redactor
-) -> Iterator[pygit2.Diff]:
+def _diffs(repository: pygit2.Repository, edits: list[Edit], redactor: Redactor) -> Iterator[pygit2.Diff]:
     """A file that became a link is diffed apart: libgit2 would pair its halves with other files, as renames."""
     for retyped in (True, False):
         chosen = [edit for edit in edits if _is_retyped(edit) == retyped]
-        old = _tree(repository, {edit.path: edit.old for edit in chosen}, left_out, redactor)
-        new = _tree(repository, {edit.path: edit.new for edit in chosen}, left_out, redactor)
+        old = _tree(repository, {edit.path: edit.old for edit in chosen}, redactor)
+        new = _tree(repository, {edit.path: edit.new for edit in chosen}, redactor)
         diff = old.diff_to_tree(new, flags=DiffOption.SHOW_BINARY)
         if not retyped:
-            diff.find_similar(DiffFind.FIND_RENAMES)
+            diff.find_similar(DiffFind.FIND_RENAMES, rename_limit=_MOST_CANDIDATES)
         yield diff
+
+
+def _exact_moves(edits: list[Edit]) -> Iterator[tuple[str, str]]:
+    """Pairs of a deleted and a new file with one content. Among equals, one that kept its name comes first."""
+    sides = {
+        edit.path: side for edit in edits if not (edit.old and edit.new) and (side := edit.old or edit.new)
+    }
+    gone, new = (
+        [edit.path for edit in edits if not side(edit)] for side in (attrgetter("new"), attrgetter("old"))
+    )
+    content = {path: identity_of(file) for path, file in sides.items()} if gone and new else {}
+    for kept_names in (2, 1, 0) if content else ():
+        waiting: dict[tuple[str, ...], list[str]] = {}
+        for path in reversed(gone):
+            waiting.setdefault((content[path], *path.split("/")[::-1][:kept_names]), []).append(path)
+        alike = ((waiting.get((content[path], *path.split("/")[::-1][:kept_names])), path) for path in new)
+        pairs = {path: sources.pop() for sources, path in alike if sources}
+        yield from ((source, path) for path, source in pairs.items())
+        gone, new = [path for paths in waiting.values() for path in paths], [p for p in new if p not in pairs]
 
 
 def _is_retyped(edit: Edit) -> bool:
@@ -80,13 +106,11 @@ def _size(path: Path) -> int:
     return path.lstat().st_size if path.is_symlink() or path.is_file() else MAX_TOTAL_BYTES + 1
 
 
-def _tree(
-    repository: pygit2.Repository, files: dict[str, Path | None], left_out: set[str], redactor: Redactor
-) -> pygit2.Tree:
+def _tree(repository: pygit2.Repository, files: dict[str, Path | None], redactor: Redactor) -> pygit2.Tree:
     folders: dict[str, dict[str, tuple[str, str]]] = {"": {}}
     for path, file in files.items():
         if file:
-            mode, content = _blob(file, path in left_out)
+            mode, content = _blob(file)
             parent, _, name = path.rpartition("/")
             # Redacted before it is compared: in a binary patch a secret could no longer be found.
             folders.setdefault(parent, {})[name] = mode, str(repository.create_blob(redactor.binary(content)))
@@ -100,11 +124,7 @@ def _tree(
     return repository[oid].peel(pygit2.Tree)
 
 
-def _blob(file: Path, stand_in: bool) -> tuple[str, bytes]:
-    """A file that is left out is represented by its digest, so that moving it is still a rename."""
+def _blob(file: Path) -> tuple[str, bytes]:
     if file.is_symlink():
         return LINK, os.fsencode(os.readlink(file))
-    if not file.is_file():
-        return FILE, b"special"
-    mode = PROGRAM if file.stat().st_mode & 0o100 else FILE
-    return mode, content_digest(file).encode() if stand_in else file.read_bytes()
+    return PROGRAM if file.stat().st_mode & 0o100 else FILE, file.read_bytes()

@@ -50,10 +50,6 @@ def differing(before: Manifest, after: Manifest) -> list[str]:
     )
 
 
-def in_git_dir(path: str) -> bool:
-    return ".git" in path and ".git" in path.split("/")
-
-
 def let_the_clock_pass(probe: Path) -> None:
     """Wait for the file system's next tick, so that any later write gets a ctime that no file has now."""
     probe.touch()

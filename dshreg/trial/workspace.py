@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from dshreg.files import remove
-from dshreg.source.snapshot import Snapshot
+from dshreg.source.snapshot import BASE_TIME, Snapshot
 from dshreg.trial.scan import (
     Manifest,
     differing,
@@ -29,10 +29,23 @@ class Workspace:
         self._by_content = not times_can_be_trusted(home)
         self._index = Path(shutil.copyfile(snapshot.git_dir / "index", home / "index"))
         snapshot.check_out(self.root, index=self._index)
+        self._date(
+            [
+                os.path.join(folder, name)
+                for folder, folders, files in os.walk(self.root)
+                for name in folders + files
+            ]
+        )
         shutil.copytree(snapshot.git_dir, self.root / ".git")
         shutil.copyfile(self._index, self.root / ".git/index")
         self.fresh = self.scan()
         let_the_clock_pass(home / "clock")
+
+    def _date(self, paths: list[str]) -> None:
+        """Every committed file has one old time, so that `make` decides alike in every trial."""
+        for path in paths:
+            os.utime(path, (BASE_TIME, BASE_TIME), follow_symlinks=False)
+        self.snapshot.refresh(self.root, self._index)
 
     def scan(self) -> Manifest:
         if self.root.is_symlink() or not self.root.is_dir():  # the agent removed it all
@@ -61,6 +74,7 @@ class Workspace:
         lost = [path for path in dirty if path in self.fresh and not is_folder(self.fresh[path])]
         if files := [path for path in lost if not path.startswith(".git/")]:
             self.snapshot.check_out(self.root, files, self._index)
+            self._date([f"{self.root}/{path}" for path in files])
         for path in {".git/index", *lost} - set(files):
             remove(self.root / path)
             shutil.copy(
