@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TextIO
 
 from dshreg.redaction import Redactor
@@ -28,18 +29,23 @@ def redactor() -> Redactor:
 
 def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
-    shown = printable(_redactor.text(text)).encode(encoding, "backslashreplace").decode(encoding)
+    shown = printable(text).encode(encoding, "backslashreplace").decode(encoding)
     with _lock:
         stream.write(shown + "\n")
         stream.flush()
 
 
 def result(text: str) -> None:
-    _write(sys.stdout, text)
+    _write(sys.stdout, _redactor.text(text))
+
+
+def path(file: Path, before: str = "") -> None:
+    """A file that we wrote. Scripts open it, so it stays whole even if a "secret" is the name of a folder."""
+    _write(sys.stdout, f"{before}{file}")
 
 
 def note(text: str) -> None:
-    _write(sys.stderr, text)
+    _write(sys.stderr, _redactor.text(text))
 
 
 def warn(text: str) -> None:

@@ -17,7 +17,7 @@ from dshreg.results.export import Result, copy_trial_files, run_folder
 from dshreg.results.records import Attempt, Executor, Grade, now
 from dshreg.source.snapshot import Snapshot, build_snapshot
 from dshreg.store import Kept, Slot, Store
-from dshreg.text import some
+from dshreg.text import digest, some
 from dshreg.trial.archive import Inexact
 from dshreg.trial.grade import grade, stored_evidence
 from dshreg.trial.job import Job
@@ -37,7 +37,7 @@ class Engine:
         self.workshop = Workshop(temporary_root(project.root))
         self.preparer = Preparer(self.workshop.new_path)
         self.place: Place = Here(self.workshop)
-        self._refusals: list[Fault] = []
+        self._refusals = 0
 
     def connect(self) -> None:
         if self.request.scheduler and isinstance(self.place, Here):
@@ -109,13 +109,16 @@ class Engine:
         console.note(f"the worktree of {plan.title(job.number)} {where}")
 
     def _run(self, plan: RunPlan, job: Job, slot: Slot, log_folder: Path) -> Result:
-        if len(self._refusals) >= _REFUSALS_BEFORE_STOPPING:
-            raise DshregError(
-                f"not started, since the provider keeps refusing ({self._refusals[-1].message})"
-            )
+        if self._refusals >= _REFUSALS_BEFORE_STOPPING:
+            raise DshregError("not started, since the provider refused twice in a row")
         published: list[Kept] = []
 
         def keep(attempt: Attempt) -> Path:
+            nonlocal slot
+            if self.planner.as_of_now(plan).parts != plan.parts:
+                # The agent may have read either version, so this run is kept under a key that nothing asks for.
+                attempt = replace(attempt, key=digest([attempt.key, "edited while it ran"]))
+                slot = Slot(slot.path.removesuffix(slot.key) + attempt.key)
             published.append(self.store.add_attempt(slot, staged, attempt))
             return published[0].folder
 
@@ -128,10 +131,10 @@ class Engine:
         if job.keep_worktree:
             console.note(f"the worktree of {plan.title(job.number)} is at {attempt.worktree}")
         if attempt.fault and attempt.fault.kind in ("auth", "quota"):
-            self._refusals.append(attempt.fault)
+            self._refusals += 1
         if not graded:
             return Result(attempt, log_folder, None, reused=False)
-        self._refusals.clear()
+        self._refusals = 0
         return self._graded(slot, published[0], graded, reused=False)
 
     def _graded(self, slot: Slot, kept: Kept, graded: Grade, reused: bool) -> Result:

@@ -52,7 +52,11 @@ def test_a_correction_becomes_a_pinned_case(repo):
         "run": {"trials": 3, "pass_policy": "all"},
         "checks": [{"id": "changes", "type": "diff-path", "forbid": ["src/public/**"]}],
     }
-    assert said == 'Inferred: forbid src/public/**\nNo rule from "Be quick": it was not understood\n'
+    assert said.splitlines() == [
+        "Inferred: forbid src/public/**",
+        'No rule from "Be quick": it was not understood',
+        "The case runs the agent dsh; --adapter chooses another",
+    ]
 
 
 def test_without_a_sure_rule_it_names_the_flags(tmp_path):

@@ -105,8 +105,8 @@ def test_between_two_labels_it_finds_a_section_of_the_instructions(repo):
     ]
     assert repo.starts() == found["runs"] - 6
     assert first in repo.dshreg("doit", "cause:demo", code=0).stdout and repo.starts() == 0
+    assert "REGRESSION" in repo.dshreg("report", code=1).stdout and repo.report()["trials_run"] == 6
 
-    repo.dshreg("run", code=1)
     assert "Scope" in (repo.path / ".dsh-regression/reports/report.html").read_text()
     repo.write("AGENTS.md", NEW + "More.\n")
     repo.dshreg("run", code=1)
@@ -139,3 +139,20 @@ def test_two_runs_under_different_profiles_are_enough_to_search_between(repo):
     assert (
         cause(repo, code=0)[0] == cause(repo, "--between", "old", "next", code=0)[0] == "confirmed: profile"
     )
+
+
+def test_nothing_is_paid_beyond_the_budget_or_for_labels_that_do_not_differ(repo):
+    repo.case(BREAK)
+    repo.suite({"a": {}, "b": {}})
+    assert "do not differ" in cause(repo, code=1)[1]["explanation"]
+    assert (
+        "more than the budget"
+        in repo.dshreg("cause", "demo", "--spec", spec(repo, "ab"), "--budget", "5", code=2).stderr
+    )
+    assert repo.starts() == 0
+
+
+def test_another_program_keeps_its_own_arguments(repo):
+    repo.case()
+    repo.suite({"a": {}, "b": {"env": {"X": 1}, "runner": {"command": "touch", "args": ["src/public/x"]}}})
+    assert cause(repo, code=0)[0] == "confirmed: runner.command"

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
@@ -99,7 +100,7 @@ def test_run_prints_two_lines_and_takes_the_originals_flags(repo):
 def test_the_loader_plugin_lists_explains_selects_and_cleans(repo):
     repo.write("pyproject.toml", '[tool.doit]\nloader = "dshreg"\n')
     repo.case(id="other")
-    plays(repo, "pp", "pp")
+    plays(repo, "pp", "ppp")
     repo.doit("trial:demo:l1:2", code=0)
     listed = [line.split()[:2] for line in repo.doit("list", "--all", "-s", code=0).stdout.splitlines()]
     assert [name for status, name in listed if status == "U"] == ["trial:demo:l1:2"] and repo.starts() == 1
@@ -261,3 +262,64 @@ def read_screen(screen):
         return os.read(screen, 4096)
     except OSError:
         return b""
+
+
+def test_a_report_without_files_never_revives_an_earlier_pass(repo):
+    def status():
+        return json.loads(repo.dshreg("report", "--format", "json").stdout)["status"]
+
+    gone = repo.case(id="gone")
+    for candidate in ("fff", "ppp"):
+        plays(repo, "ppp", candidate)
+        repo.dshreg("run")
+    gone.unlink()
+    plays(repo, "ppp", "fff")
+    assert status() == "PASS" and "gone is left out" in repo.dshreg("report").stderr
+    repo.dshreg("doit", "run:demo:l1", code=0)
+    assert status() == "REGRESSION"
+    repo.commit({"README.md": "moved on"})
+    repo.dshreg("run", "--label", "l0", code=0)
+    assert "cannot be compared" in repo.dshreg("report", code=2).stderr
+    repo.dshreg("doit", "clean", code=0)
+    assert "nothing has run yet" in repo.dshreg("report", code=2).stderr
+
+
+def test_an_id_runs_under_the_suites_labels_and_a_path_by_itself(repo):
+    plays(repo, "p", "f")
+    assert "dshreg cause demo --between l0 l1" in repo.dshreg("run", "demo", code=1).stdout
+    assert (
+        "without the suite's labels" in repo.dshreg("run", ".dsh-regression/cases/demo.yaml", code=0).stderr
+    )
+
+
+def test_no_way_of_calling_doit_hides_an_error(repo):
+    repo.write("dodo.py", DODO + "\ndef task_ci():\n    return {'actions': None, 'task_dep': ['gate']}\n")
+    plays(repo, "p")
+    repo.doit("ci", code=0)
+    for module, args in (("doit", ["-n", "-1"]), ("dshreg", ["doit", "-n", "-1"])):
+        assert "-n is -1" in repo.dshreg(*args, module=module, code=2).stderr
+    plays(repo, "e")
+    for task in ("trial", "run:demo:l0", "report", "ci"):
+        repo.doit(task, code=2)
+    repo.write(".dsh-regression/suite.yaml", "broken")
+    repo.doit("ci", code=2)
+    assert not (repo.path / ".dsh-regression/reports/report.json").exists()
+
+
+def test_a_significant_gate_warns_when_it_is_blind_and_calls_no_failure_a_pass(repo):
+    repo.case(PLAYER)
+    repo.suite({name: {"env": {"PLAY": "f"}} for name in "ab"}, gate="significant")
+    done = repo.dshreg("run", code=0)
+    assert "no case can fail" in done.stderr and repo.report()["status"] == "FAIL"
+
+
+@pytest.mark.parametrize("with_suite", [True, False])
+def test_gc_keeps_what_ran_last_in_another_shell(repo, with_suite):
+    repo.case()
+    if with_suite:
+        repo.suite({"a": {}})
+    for model in ("old", "new"):
+        repo.dshreg("run", env={"DSH_MODEL": model}, code=0)
+    shutil.rmtree(repo.path / ".dsh-regression/runs")
+    assert "deleted 1 trial" in repo.dshreg("gc", "--max-size", "1", code=0).stdout
+    assert "0 agent runs" in repo.dshreg("plan", env={"DSH_MODEL": "new"}).stdout

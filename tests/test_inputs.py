@@ -52,6 +52,8 @@ MISTAKES = [
     ("Rework the cache.", "Fix this: the cache", 10, "in quotes"),
     ("Rework the cache.", "''", 10, "is empty"),
     ("Rework the cache.", "a\x07b", 10, "control character"),
+    ("version: 1", "```yaml\nversion: 1", 1, "Markdown fence"),
+    ("id: demo", "id:\xa0demo", 2, "no plain space"),
     ("version: 1", "version: 2", 1, "upgrade dshreg"),
     ("  command: sh\n", "", 5, "name the program"),
     ("repository: .", "repository: nowhere", 4, "relative to this file"),

@@ -109,6 +109,7 @@ def test_the_suite_stops_early_when_the_provider_keeps_refusing(repo):
     assert (
         repo.starts() == 2 and "| invalid x-api-key" in done.stderr and runs_of(done)[0]["error_trials"] == 9
     )
+    assert "2 trials run" in done.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -289,3 +290,20 @@ def test_sigkill_at_a_random_moment_loses_nothing_and_leaves_nothing(tmp_path, s
     everything = {f"{name} {number}" for name in ("internal", "public") for number in range(1, 7)}
     assert Counter(ran.read_text().splitlines()) == Counter(everything - finished)
     assert not list(repo.tmp.iterdir()) and not list(store.glob("incoming/*")) and not agents_of(repo)
+
+
+def test_a_secret_is_found_indented_or_as_a_shell_quotes_it(repo):
+    env = {
+        "PEM_KEY": "-----BEGIN-----\nQUJDREVGR0hJSktMTU5PUFFSU1RVVldY\n-----END-----",
+        "DB_PASSWORD": "hunter2$it's",
+    }
+    repo.trial(
+        """echo "$PEM_KEY" | sed 's/^/  /' > key.yaml; export -p; bash -c 'export -p'""", env=env, code=0
+    )
+    assert not repo.files_holding("QUJDREVG") and not repo.files_holding("hunter2")
+
+
+def test_the_printed_path_is_whole_when_a_secret_is_a_folders_name(repo):
+    assert repo.run(repo.case(id="postgres-migration"), env={"POSTGRES_PASSWORD": "postgres"}, code=0)[
+        "passed"
+    ]

@@ -131,3 +131,10 @@ def test_a_format_1_store_and_run_still_open_and_keep_their_keys(tmp_path):
     case.write_text(case.read_text() + "  - {id: rebuilt, type: command, run: grep changed api.txt}\n")
     [trial] = runs_of(repo.dshreg("run", code=1))[0]["trials"]
     assert trial["reused"] and [check["passed"] for check in trial["checks"]] == [False, True]
+
+
+def test_a_captured_case_runs_the_agent_that_init_chose(repo):
+    repo.dshreg("init", "--adapter", "codex", code=0)
+    repo.dshreg("capture", "kept", "--prompt", "Work.", "--forbid-path", "src/public", code=0)
+    agent = load_case(repo.path / ".dsh-regression/cases/kept.yaml").agent
+    assert (agent.adapter, agent.profile) == ("codex", None)

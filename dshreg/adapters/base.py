@@ -40,7 +40,7 @@ class Fingerprint:
     """What the agent's behaviour depends on, outside the case and the workspace."""
 
     parts: Mapping[str, str] = field(default_factory=dict)
-    """A name that `plan` can show ("DSH profile") -> a digest. No absolute path or credential in either."""
+    """By a name that `plan` can show: a digest or a version. No absolute path or credential is in either."""
     watched: tuple[Path, ...] = ()
     """Files and folders behind `parts`, present or not. When one changes, the fingerprint is taken again."""
     warnings: tuple[str, ...] = ()

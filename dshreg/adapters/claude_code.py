@@ -40,7 +40,7 @@ def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
     home = _home(environ)
     survey = Survey(home, environ)
     if executable := locate(agent.command or DEFAULT_COMMAND, environ):
-        survey.add("Claude Code version", version_of([executable], environ))
+        survey.version("Claude Code", version_of([executable], environ))
     settings = _settings(survey, home / "settings.json")
     if isinstance(settings, dict):  # the files that permissions name are the user's work, not configuration
         survey.add("Claude Code permissions", settings.pop("permissions", None))

@@ -62,7 +62,7 @@ def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
     home = _home(environ)
     survey = Survey(home, environ)
     if executable := locate(agent.command or DEFAULT_COMMAND, environ):
-        survey.add("Codex version", version_of([executable], environ))
+        survey.version("Codex", version_of([executable], environ))
         _sandbox(survey, agent, executable)
     for name, path in zip(("settings", "profile"), _layers(agent, home), strict=False):
         survey.watched.append(path)

@@ -34,7 +34,7 @@ def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
     survey.watched += [*layers, profile / "pnpm-lock.yaml"]
 
     version, composed = _question(agent, line, environ)
-    survey.add("DSH version", version)
+    survey.version("DSH", version)
     _settings(survey, version)
     if version and composed and composed.problem:
         raise DshregError(composed.problem)

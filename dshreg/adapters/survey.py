@@ -123,6 +123,10 @@ class Survey:
         if value:
             self.parts[name] = digest(value)
 
+    def version(self, name: str, version: str | None) -> None:
+        if version:
+            self.parts[f"{name} version"] = version
+
     def read(self, path: Path) -> str:
         self.watched.append(path)
         return read_text(path)

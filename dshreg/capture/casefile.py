@@ -18,7 +18,8 @@ class Draft:
     repository: str
     commit: str
     cwd: str
-    profile: str
+    adapter: str
+    profile: str | None
     trials: int
     rules: Rules
 
@@ -36,7 +37,11 @@ def case_text(draft: Draft) -> str:
             field("git_ref", draft.commit, 2) + "  # every trial starts here",
             *([field("cwd", draft.cwd, 2)] if draft.cwd else []),
         ],
-        ["runner:", "  adapter: dsh", field("profile", draft.profile, 2)],
+        [
+            "runner:",
+            f"  adapter: {draft.adapter}",
+            *([field("profile", draft.profile, 2)] if draft.profile else []),
+        ],
         ["task:", field("prompt", said.task, 2)],
         ["run:", f"  trials: {draft.trials}", "  pass_policy: all  # or majority, or a fraction such as 2/3"],
         ["checks:  # paths are relative to the repository root", *_checks(draft.rules, draft.cwd)],
@@ -65,7 +70,7 @@ def _checks(rules: Rules, cwd: str) -> Iterator[str]:
         yield from [field("cwd", cwd, 4)] if cwd else []
     if not rules.commands:
         yield "  # An agent that does nothing breaks no rule. To check that the work gets done as well:"
-        yield "  # - {id: tests, type: command, run: make test}"
+        yield "  # - {id: tests, type: command, role: task, run: make test}"
 
 
 def suggested_id(rules: Rules) -> str:

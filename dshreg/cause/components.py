@@ -99,27 +99,24 @@ def between(baseline: RunPlan, candidate: RunPlan) -> Components:
 
 
 def _runner(old: Config, new: Config) -> _Found:
+    def differs(*fields: str) -> bool:
+        return any(getattr(old.agent, field) != getattr(new.agent, field) for field in fields)
+
     settings = dict(_RUNNER)
-    if old.agent.adapter != new.agent.adapter:  # one agent's command line means nothing to another
-        together = (
-            "adapter",
-            *settings.pop("profile"),
-            *settings.pop("runner.command"),
-            *settings.pop("runner.args"),
-            "patches",
-        )
-        settings["runner.adapter"] = together
-    differing = {
-        name: {field: getattr(new.agent, field) for field in fields}
-        for name, fields in settings.items()
-        if any(getattr(old.agent, field) != getattr(new.agent, field) for field in fields)
-    }
+    if differs("command"):  # one program's arguments mean nothing to another
+        settings["runner.command"] += settings.pop("runner.args")
+    if differs("adapter"):
+        together = [
+            field for name in ("profile", "runner.command", "runner.args") for field in settings.pop(name, ())
+        ]
+        settings["runner.adapter"] = ("adapter", "patches", *together)
+    differing = {name: fields for name, fields in settings.items() if differs(*fields)}
 
     def switch(config: Config, enabled: Enabled) -> Config:
-        changes = {
-            field: value for name in differing.keys() & enabled for field, value in differing[name].items()
-        }
-        return replace(config, agent=replace(config.agent, **changes))
+        fields = [field for name in differing.keys() & enabled for field in differing[name]]
+        return replace(
+            config, agent=replace(config.agent, **{field: getattr(new.agent, field) for field in fields})
+        )
 
     return {name: f"the setting {name}" for name in differing}, switch
 
@@ -195,7 +192,8 @@ def _sections(path: str, *versions: tree.Stored | tree.Loose | None) -> _Found |
     if not changed or not any(piece.name for piece in aligned):
         return None
     words = {
-        f"{path}#{name}": f"the section '{name}' of {path}" if name else f"the opening text of {path}"
+        f"{path}#{name}": "the change to "
+        + (f"the section '{name}' of {path}" if name else f"the opening text of {path}")
         for name in changed
     }
 

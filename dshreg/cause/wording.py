@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dshreg.cause.ledger import Trial, failed_checks, failures
 
-NO_COMPONENTS = "There are no components to search."
+NO_COMPONENTS = "There is nothing to search: the two labels do not differ."
 
 
 def no_check(with_none: Sequence[Trial], with_all: Sequence[Trial]) -> str:

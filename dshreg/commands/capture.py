@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dshreg import console
+from dshreg.adapters import ADAPTERS
 from dshreg.capture import flags
 from dshreg.capture.casefile import Draft, case_text, suggested_id
 from dshreg.capture.checkout import doubts, read_checkout
@@ -18,11 +19,13 @@ from dshreg.capture.rules import Rules
 from dshreg.capture.tree import Tree
 from dshreg.errors import PASSED, DshregError
 from dshreg.files import write_whole
+from dshreg.inputs.suite import case_files
 from dshreg.inputs.syntax import MAX_BYTES, decode, read_text
 from dshreg.project import Project
 from dshreg.redaction import MASK
 from dshreg.text import one_line
 
+_AGENTS = [name for name in ADAPTERS if name != "command"]
 _MOST_TRIALS = 1000
 _MOST_NOTES = 10
 
@@ -44,7 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--forbid-path", action="append", default=[], metavar="GLOB", help="must not change; repeatable")
     add("--check-command", action="append", default=[], metavar="COMMAND", help="must succeed; repeatable")
-    add("--profile", default="headless", help="the DSH profile to run it with (default: headless)")
+    add("--adapter", choices=_AGENTS, help="default: that of the cases beside it, else dsh")
+    add("--profile", help="the agent's profile (default for dsh: headless)")
     add("--trials", type=int, default=3, metavar="N", help="default: 3")
     add("--cwd", type=Path, default=Path(), metavar="DIR", help="where the agent worked (default: here)")
     add("--ref", metavar="REF", help="the commit that the task started from (default: HEAD)")
@@ -63,13 +67,15 @@ def main(args: argparse.Namespace) -> int:
     path = Path(os.path.abspath(args.out or cases / f"{case_id}.yaml"))
     _refuse_overwrite(path, args.force)
     repository = os.path.relpath(checkout.root, os.path.dirname(os.path.realpath(path)))
+    adapter = args.adapter or ("dsh" if args.conversation else _usual_adapter(cases))
     draft = Draft(
         case_id,
         conversation,
         repository,
         checkout.commit,
         checkout.tree.cwd,
-        args.profile,
+        adapter,
+        args.profile or ("headless" if adapter == "dsh" else None),
         args.trials,
         rules,
     )
@@ -79,8 +85,16 @@ def main(args: argparse.Namespace) -> int:
     for doubt in doubts(checkout, rules, chosen=args.ref is not None, task_time=conversation.task_time):
         console.warn(doubt)
     write_whole(path, text)
-    console.result(f"Created {path}")
+    if not (args.adapter or args.conversation):
+        console.note(f"The case runs the agent {adapter}; --adapter chooses another")
+    console.path(path, "Created ")
     return PASSED
+
+
+def _usual_adapter(cases: Path) -> str:
+    texts = [file.read_text(errors="replace") for file in case_files(cases)] if cases.is_dir() else []
+    used = [name for text in texts for name in re.findall(r"^[^#\n]*adapter: *([\w-]+)", text, re.MULTILINE)]
+    return max(_AGENTS, key=used.count)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -89,7 +103,7 @@ def _check(args: argparse.Namespace) -> None:
     if args.prompt is not None and args.prompt_file is not None:
         raise DshregError("--prompt and --prompt-file both give the task; keep one")
     texts = {
-        "--profile": [args.profile],
+        "--profile": [] if args.profile is None else [args.profile],
         "--check-command": args.check_command,
         "--ref": [args.ref or "HEAD"],
     }

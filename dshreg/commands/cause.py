@@ -56,6 +56,6 @@ def main(args: argparse.Namespace) -> int:
 def _recorded_labels(project: Project, case: str) -> tuple[Label, ...]:
     """The labels under which the case has run, so that `run --profile` twice and then `cause` needs no suite."""
     case_id = load_case(Path(case)).id if Path(case).is_file() else case
-    runs = [view.run for view in latest_of_case(project.runs / safe_name(case_id), [])]
+    runs = [view.run for view in latest_of_case(project.runs / safe_name(case_id))]
     profiles = {run.label: run.manifest.settings.get("profile") for run in runs}
     return tuple(Label(name, {"profile": profile} if profile else {}) for name, profile in profiles.items())

@@ -3,19 +3,18 @@ import contextlib
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from dshreg import console
 from dshreg.errors import DshregError
 from dshreg.graph.session import Session
-from dshreg.plan.fingerprint import EXECUTABLE, MISSING
-from dshreg.plan.matrix import Request, load_matrix
+from dshreg.inputs.suite import load_suite
+from dshreg.plan.matrix import Request
+from dshreg.plan.planner import RunPlan
 from dshreg.project import Project
-from dshreg.results.runfile import RUN_FILE, read_own_run
-from dshreg.store import Slot, Store
+from dshreg.store import Store
 from dshreg.text import count
-from dshreg.upkeep import delete, entries, surplus
+from dshreg.upkeep import delete, entries, needed, surplus
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _BYTES = {"": 1, "b": 1} | {
@@ -52,13 +51,9 @@ def main(args: argparse.Namespace) -> int:
         raise DshregError("say what may go, with --older-than 30d or --max-size 2GB")
     project = Project.around(Path.cwd())
     store = Store(project.store)
-    needed = (
-        _of_suite(project, args.suite, args.sample)
-        if args.suite or project.suite.exists()
-        else _of_latest_runs(project)
-    )
     every = list(entries(store))
-    chosen = surplus(every, needed, args.older_than, args.max_size)
+    spared = needed(every, _current_plans(project, args.suite, args.sample))
+    chosen = surplus(every, spared, args.older_than, args.max_size)
     for entry in chosen:
         if args.dry_run:
             console.result(f"would delete {os.path.relpath(entry.slot.path, store.root)}")
@@ -76,31 +71,18 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _of_suite(project: Project, suite: Path | None, samples: list[str]) -> Callable[[Slot], bool]:
-    """Every trial, of any number, that a label of the suite would reuse now."""
-    matrix = load_matrix(project, Request(suite=suite))
-    request = Request(suite=suite, labels=tuple(matrix.suite.labels) if matrix.suite else ())
-    plans = {}
+def _current_plans(
+    project: Project, suite: Path | None, samples: list[str]
+) -> dict[str, list[RunPlan]] | None:
+    """Every label of the suite, by its folder in the store; None without a suite."""
+    if not (suite or project.suite.exists()):
+        return None
+    labels = tuple(load_suite(suite or project.suite).labels)
+    plans: dict[str, list[RunPlan]] = {}
     for sample in ("", *samples):
-        with contextlib.closing(Session(project, replace(request, sample=sample))) as session:
+        with contextlib.closing(
+            Session(project, Request(suite=suite, labels=labels, sample=sample))
+        ) as session:
             for plan in (plan for of_case in session.plans.values() for plan in of_case):
-                if plan.fingerprint.parts.get(EXECUTABLE) == MISSING:
-                    raise DshregError(
-                        f"the agent of '{plan.config.name}' is not installed,"
-                        " so its trials cannot be told from old ones; install it"
-                    )
-                plans[session.store.label_folder(plan.case.id, plan.config.name), sample] = plan
-
-    def needed(slot: Slot) -> bool:
-        found = (plans.get((os.path.dirname(slot.path), sample)) for sample in ("", *samples))
-        return any(plan and plan.key(slot.number) == slot.key for plan in found)
-
-    return needed
-
-
-def _of_latest_runs(project: Project) -> Callable[[Slot], bool]:
-    """Without a suite, what is needed is what each label ran last."""
-    files = sorted(project.runs.glob(f"*/*/{RUN_FILE}"), key=lambda file: file.stat().st_mtime_ns)
-    latest = {(view.run.case_id, view.run.label): view.run for file in files if (view := read_own_run(file))}
-    keys = {trial.key for run in latest.values() for trial in run.trials}
-    return lambda slot: slot.key in keys
+                plans.setdefault(session.store.label_folder(plan.case.id, plan.config.name), []).append(plan)
+    return plans

@@ -91,7 +91,8 @@ def main(args: argparse.Namespace) -> int:
         write_whole(path, text)
         console.result(f"Created {shown(path)}")
     console.note(
-        "Next: `dshreg run`. Commit the suite and the cases; what dshreg writes beside them ignores itself."
+        "Next: `dshreg plan` counts the agent runs, and `dshreg run` starts them."
+        " Delete the example once `dshreg capture` has given you a case of your own."
     )
     return 0
 

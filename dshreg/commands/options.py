@@ -1,6 +1,7 @@
 """The options that `run` and `plan` share, and the types of others."""
 
 import argparse
+import os
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -66,6 +67,11 @@ def sample_of(args: argparse.Namespace) -> str:
     return name
 
 
+def uses_suite(args: argparse.Namespace) -> bool:
+    """An id names a case of the suite. A path names a case by itself, as it does in the original tool."""
+    return bool(args.suite) or not any(map(os.path.exists, (*args.case, *args.cases)))
+
+
 def request_of(args: argparse.Namespace) -> Request:
     cases = (*args.case, *args.cases)
     return Request(
@@ -73,7 +79,7 @@ def request_of(args: argparse.Namespace) -> Request:
         suite=args.suite,
         labels=tuple(args.label),
         any_label=bool(cases) and not args.suite,
-        suite_labels=not cases or bool(args.suite),
+        suite_labels=uses_suite(args),
         profile=args.profile,
         trials=args.trials,
         sample=sample_of(args),

@@ -39,7 +39,7 @@ def main(args: argparse.Namespace) -> int:
     text = render(args.format, verdict)
     if args.out:
         write_whole(args.out, text)
-        console.result(str(args.out.absolute()))
+        console.path(args.out.absolute())
     else:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     return verdict.exit_code

@@ -39,8 +39,7 @@ def _announce(session: Session) -> None:
         console.note("\n".join([*terminal.details(session.verdict), terminal.totals(session.verdict)]))
     for view in (view for case in session.verdict.cases for view in case.runs):
         run = view.run
-        console.result(
-            f"{one_line(run.case_id)}: {run.passed_trials}/{run.total_trials} trials passed\n{view.file}"
-        )
+        console.result(f"{one_line(run.case_id)}: {run.passed_trials}/{run.total_trials} trials passed")
+        console.path(view.file)
     if compared:
         print_summary(session)

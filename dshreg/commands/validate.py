@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     project, cases = Project.around(Path.cwd()), (*args.case, *args.cases)
-    request = Request(cases=cases, suite=args.suite, suite_labels=not cases or bool(args.suite))
+    request = Request(cases=cases, suite=args.suite, suite_labels=options.uses_suite(args))
     matrix, planner, codes = load_matrix(project, request), Planner(), set()
     if matrix.suite and matrix.suite.cause:
         load_spec(matrix.suite.cause)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any
@@ -81,6 +82,8 @@ def make_task(name: str, action: Callable[[], BaseFail | None], **fields: Any) -
         try:
             if os.getpid() != owner:
                 raise DshregError("dshreg's tasks run in parallel as threads; add `-P thread` to `-n`")
+            if threading.current_thread() is threading.main_thread():  # reached through a task of the user's
+                handle_signals()
             outcome = None if cancelled.is_set() else action()
         except (DshregError, OSError) as problem:
             console.error(problem)

@@ -16,7 +16,7 @@ from dshreg.errors import FAILED, NO_VERDICT, PASSED, DshregError
 from dshreg.graph.actions import make_task, task_name
 from dshreg.graph.session import Session
 from dshreg.graph.trials import clean, obtain_now, run_name
-from dshreg.graph.verdicts import ending
+from dshreg.graph.verdicts import ending, refresh_reports
 from dshreg.inputs.case import Case
 from dshreg.inputs.document import shown
 from dshreg.inputs.suite import load_spec
@@ -57,7 +57,7 @@ def cause_tasks(
                 ],
                 targets=[] if dormant else [shown(result)],
                 uptodate=[dormant],
-                clean=[partial(clean, result)],
+                clean=[(clean, [result])],
             )
         )
     return tasks, extra
@@ -78,6 +78,7 @@ class _Search:
         self.case = case
         self.labels = session.plans[case.id]
         self.trials = session.request.trials or DEFAULT_TRIALS
+        self.budget = session.request.budget or DEFAULT_BUDGET
         self.components = self._components()
         self.drawn: dict[Enabled, RunPlan] = {}
 
@@ -93,11 +94,18 @@ class _Search:
         return catalogue.between(*self.labels[:2])
 
     def endpoints(self) -> list[RunPlan]:
+        """doit runs these before the search. Labels that do not differ leave nothing to search, or to pay for."""
         if self.components.all:
-            return self.labels[:2]
-        none, every = (self.components.config(frozenset(ids)) for ids in ((), self.components.words))
-        plan = partial(self.session.planner.plan, self.case, trials=self.trials)
-        return [self.labels[0] if none is self.labels[0].config else plan(none), plan(every)]
+            plans = self.labels[:2] if self.components.words else []
+        else:
+            none, every = (self.components.config(frozenset(ids)) for ids in ((), self.components.words))
+            plan = partial(self.session.planner.plan, self.case, trials=self.trials)
+            plans = [self.labels[0] if none is self.labels[0].config else plan(none), plan(every)]
+        if (runs := sum(plan.trials for plan in plans)) > self.budget:
+            raise DshregError(
+                f"the two endpoints alone take {runs} runs, more than the budget of {self.budget}; raise it"
+            )
+        return plans
 
     def draw(self, enabled: Enabled, count: int) -> Sequence[frozenset[str]]:
         """Trials of a set are numbered in the order drawn, so none ever serves as evidence twice."""
@@ -122,9 +130,9 @@ class _Search:
         return failures
 
     def run(self) -> Cause:
-        words, budget = self.components.words, self.session.request.budget or DEFAULT_BUDGET
+        words = self.components.words
         finding = find_cause(
-            list(words), self.draw, trials=self.trials, budget=budget, describe=words.__getitem__
+            list(words), self.draw, trials=self.trials, budget=self.budget, describe=words.__getitem__
         )
         about = self.labels[: 1 if self.components.scope == "spec" else 2]
         return Cause(
@@ -165,7 +173,11 @@ def _find(session: Session, case: Case) -> BaseFail | None:
     for file in files:
         write_json(file, codec.dump(cause))
     members = ", ".join(map(one_line, cause.minimal_set)) or "(none)"
-    console.result(f"{cause.status}: {members}\n{cause.explanation}\n{files[-1].absolute()}")
+    console.result(f"{cause.status}: {members}\n{cause.explanation}")
+    console.path(files[-1].absolute())
+    refresh_reports(session)
     return ending(
-        NO_VERDICT if cause.errored else PASSED if cause.status == "confirmed" else FAILED, cause.status
+        session,
+        NO_VERDICT if cause.errored else PASSED if cause.status == "confirmed" else FAILED,
+        cause.status,
     )

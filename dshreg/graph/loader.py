@@ -17,11 +17,10 @@ from doit.task import Task
 
 from dshreg import console
 from dshreg.errors import NO_VERDICT, DshregError, did_you_mean
-from dshreg.files import remove
 from dshreg.graph import actions, verdicts
 from dshreg.graph.cause import cause_tasks
 from dshreg.graph.session import Session
-from dshreg.graph.trials import run_task, trial_name, trial_tasks
+from dshreg.graph.trials import run_name, run_task, trial_name, trial_tasks
 from dshreg.graph.variables import request_from_variables
 from dshreg.memory import collect_garbage_rarely
 from dshreg.plan.matrix import Request
@@ -41,6 +40,10 @@ class _Invocation:
 
     def selects(self, name: str) -> bool:
         return any(fnmatchcase(name, wanted) if "*" in wanted else name == wanted for wanted in self.selected)
+
+    def names(self, name: str) -> bool:
+        """Selected by itself or with its group, not just as another task's dependency."""
+        return self.selects(name) or self.selects(name.partition(":")[0])
 
     @property
     def ours(self) -> bool:
@@ -92,15 +95,19 @@ def dodo_tasks(suite: str | None) -> list[Task]:
     try:
         session = _open(request_from_variables(suite, strict=False), asked, live=False)
         tasks = _tasks(session, asked, verdicts.print_summary)
-        ours = [name for name in asked.selected if name.partition(":")[0] in _OURS]
-        _refuse_unknown(tasks, asked, ours)
+        _refuse_unknown(tasks, asked, [name for name in asked.selected if name.partition(":")[0] in _OURS])
     except (DshregError, OSError) as problem:
-        if asked.selected and asked.ours:
+        if asked.ours and (asked.selected or asked.options.get("num_process", 0) < 0):
             console.error(problem)
             raise SystemExit(NO_VERDICT) from None
         console.warn(f"dshreg's tasks are not available: {console.describe(problem)}")
-        return [actions.make_task("gate", lambda: verdicts.ending(NO_VERDICT, "no suite"), uptodate=[False])]
+        return [actions.make_task("gate", _no_suite, uptodate=[False])]
     return tasks
+
+
+def _no_suite() -> None:
+    verdicts.remove_reports(Project.around(Path.cwd()))
+    raise DshregError("there is no verdict until that is mended")
 
 
 def _calling_invocation() -> _Invocation:
@@ -115,42 +122,40 @@ def _calling_invocation() -> _Invocation:
 
 
 def _open(request: Request, asked: _Invocation, live: bool) -> Session:
+    if (jobs := asked.options.get("num_process", 0)) < 0:  # doit would start no worker, and exit with 0
+        raise DshregError(f"-n is {jobs}; give the number of trials to run at a time")
     project = Project.around(Path.cwd(), request.output_root)
     if asked.command == "run" and (not asked.selected or asked.selects("gate") or asked.selects("report")):
-        # If this run breaks off, no old PASS is left.
-        for report in (*verdicts.report_files(project).values(), project.reports / "cases"):
-            remove(report)
-    session = Session(project, request, max(1, asked.options.get("num_process", 1)), live)
+        verdicts.remove_reports(project)
+    session = Session(project, request, max(1, jobs), live)
     atexit.register(_finish, session)
     return session
 
 
 def _tasks(session: Session, asked: _Invocation, announce: verdicts.Announce) -> list[Task]:
-    trials = session.trials()
-    if session.request.shard:
-        rest = [verdicts.shard_gate_task(session)]
-    else:
-        causes, endpoints = cause_tasks(
-            session, lambda name: asked.selects(name) or asked.selects("cause"), dormant=not asked.selected
-        )
+    trials, derived = session.trials(), [verdicts.shard_gate_task(session)] if session.request.shard else []
+    if not session.request.shard:
+        causes, endpoints = cause_tasks(session, asked.names, dormant=not asked.selected)
         trials += [(plan, number) for plan in endpoints for number in plan.numbers]
-        plans = [*(plan for plans in session.plans.values() for plan in plans), *endpoints]
-        rest = [
-            *actions.group("run", "write each label's run.json", (run_task(session, plan) for plan in plans)),
+        runs = [
+            run_task(session, plan, asked.names(run_name(plan)))
+            for plans in session.plans.values()
+            for plan in plans
+        ]
+        derived = [
+            *actions.group(
+                "run",
+                "write each label's run.json",
+                [*runs, *(run_task(session, p, False) for p in endpoints)],
+            ),
             *actions.group("cause", "find the components that make a case fail", causes),
             *verdicts.report_tasks(session, asked.selects),
             verdicts.gate_task(session, announce),
         ]
-    tasks = [
-        *actions.group(
-            "trial", "run the agent and its checks, once for each trial", trial_tasks(session, trials)
-        ),
-        *rest,
-    ]
+    tasks = [*actions.group("trial", "run the agent and its checks", trial_tasks(session, trials)), *derived]
     if asked.command == "run" and asked.ours:
-        asked.options["par_type"] = (
-            "thread"  # doit's worker processes would outlive a signal, with their agents
-        )
+        # doit's worker processes would outlive a signal, with their agents.
+        asked.options["par_type"] = "thread"
         if asked.options.get("always"):
             console.warn("stored trials are never run again; for new ones, pass sample=NAME")
         needed = _needed(tasks, asked)
@@ -182,10 +187,14 @@ def _refuse_unknown(tasks: list[Task], asked: _Invocation, names: Sequence[str])
 
 
 def _finish(session: Session) -> None:
+    """doit knows nothing of signals, or of trials that erred: to it, those tasks succeeded."""
     session.close()
-    if code := actions.signal_exit_code():  # doit itself would exit with 2
+    interrupted = actions.signal_exit_code()
+    if code := interrupted or (NO_VERDICT if session.has_errors() and not session.concluded else 0):
         with contextlib.suppress(OSError):
-            console.note("cancelled; finished trials are kept")
+            console.note(
+                "cancelled; finished trials are kept" if interrupted else "some trials ended in an error"
+            )
             sys.stdout.flush()
         os._exit(code)
 

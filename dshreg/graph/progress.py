@@ -19,6 +19,7 @@ class Progress:
         self.total = 0
         self.reused = 0
         self._outcomes: list[str] = []
+        self._errors: set[str | None] = set()
         self._running: dict[str, float] = {}
         self._began = time.monotonic()
         self._alone = alone
@@ -46,7 +47,8 @@ class Progress:
         seconds = time.monotonic() - self._running.pop(title)
         self._outcomes.append(result.outcome)
         how = "no agent run" if result.reused else f"{seconds:.1f} s"
-        why = f": {one_line(result.error)}" if result.error else ""
+        why = f": {one_line(result.error)}" if result.error and result.error not in self._errors else ""
+        self._errors.add(result.error)
         place = f"[{len(self._outcomes)}/{max(self.total, len(self._outcomes))}]"
         console.note(f"{place} {one_line(title)}: {result.outcome} ({how}){why}")
 

@@ -1,7 +1,7 @@
 """What the tasks of one doit invocation share: the plans, and the results so far."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,14 +10,15 @@ from dshreg import console
 from dshreg.graph.progress import Progress
 from dshreg.inputs.case import Case
 from dshreg.plan.decide import slot_of, stored
-from dshreg.plan.fingerprint import inherited_summary
+from dshreg.plan.fingerprint import EXECUTABLE, MISSING, command_of, inherited_summary
 from dshreg.plan.matrix import Request, load_matrix
 from dshreg.plan.planner import Planner, RunPlan
 from dshreg.project import Project
+from dshreg.results import latest
 from dshreg.results.export import Result, build_run, is_written, run_folder, write_run
+from dshreg.results.looks import look
 from dshreg.results.runfile import RUN_FILE
 from dshreg.results.verdict import RunView, Verdict
-from dshreg.source import tree
 from dshreg.store import Store
 from dshreg.text import some
 from dshreg.trial.scratch import sweep, temporary_root
@@ -42,6 +43,8 @@ class Session:
         self.comparisons = sum(len(plans) - 1 for plans in self.plans.values())
         self.compared: dict[str, list[RunView]] = {}
         self.verdict: Verdict | None = None
+        self.concluded = False
+        """Whether a task has set the exit code, as `gate` and `cause` do."""
         self._results: dict[tuple[str, str], Result | None] = {}
         self._views: dict[tuple[str, str], RunView] = {}
         self._seats = threading.Semaphore(jobs)
@@ -52,10 +55,10 @@ class Session:
         trials, gate = self.matrix.trials_for(case), self.matrix.gate
         configs = [self.planner.config(case, label) for label in self.matrix.labels_for(case)]
         plans = [self.planner.plan(case, config, trials) for config in configs]
-        for path in {path for config in configs for path in config.files}:
-            if not any(tree.lookup(plan.source.root, path) for plan in plans):
+        for config in configs:
+            for path in [path for path, node in config.files.items() if node is None]:
                 console.warn(
-                    f"no label finds its file {path} in {plans[0].source.repository.root}; check the name"
+                    f"the label '{config.name}' runs without {path}, since its source has no such file"
                 )
         return (
             [replace(plan, gate=gate, first_look=trials) for plan in plans]
@@ -101,9 +104,24 @@ class Session:
         pending = [(plan, number) for plan, number in wanted if not self.is_done(plan, number)]
         for plan in {id(plan): plan for plan, _ in pending}.values():
             self.engine.preparer.job(plan, 1)
+            self._warn_before_paying(plan)
         if pending:
             self.engine.connect()
         self.progress.expect(len(pending), len(wanted) - len(pending))
+
+    def _warn_before_paying(self, plan: RunPlan) -> None:
+        if plan.fingerprint.parts.get(EXECUTABLE) == MISSING:
+            console.warn(f"the agent {command_of(plan.config.agent)} is not installed, or not on PATH")
+        most = max(plan.trials, plan.case.max_trials or 0)
+        if (
+            plan.first_look
+            and not look(
+                [], [], trials=plan.first_look, max_trials=most, comparisons=self.comparisons
+            ).can_fire
+        ):
+            console.warn(
+                f"with {most} trials at most, no case can fail `gate: significant` alone; raise run.max_trials"
+            )
 
     def obtain(self, plan: RunPlan, number: int) -> None:
         if self.is_done(plan, number):
@@ -139,6 +157,14 @@ class Session:
                 self.project, folder, build_run(folder, plan, results), results
             )
         return self._views[plan.case.id, plan.id]
+
+    def record_latest(self, views: Sequence[RunView]) -> None:
+        suite = self.matrix.suite
+        baseline = next(iter(suite.labels if suite else ()), "baseline")
+        latest.record(views[0].file.parent.parent, {view.run.label: view.run.id for view in views}, baseline)
+
+    def has_errors(self) -> bool:
+        return any(result and result.outcome == "error" for result in self._results.values())
 
     def warn_of_other_environments(self) -> None:
         now = set(inherited_summary().split())

@@ -13,6 +13,8 @@ from dshreg.inputs.document import shown
 from dshreg.plan.decide import slot_of
 from dshreg.plan.planner import RunPlan
 from dshreg.project import make_ignored
+from dshreg.results.latest import recorded
+from dshreg.results.runfile import RUN_FILE
 
 
 def trial_name(plan: RunPlan, number: int) -> str:
@@ -60,9 +62,19 @@ def _inputs(session: Session, plan: RunPlan) -> list[str]:
     return [shown(path) for path in (plan.case.file, ref, *labelled)]
 
 
-def run_task(session: Session, plan: RunPlan) -> Task:
+def run_task(session: Session, plan: RunPlan, named: bool) -> Task:
+    """When the task is `named` by itself, its run becomes the label's latest; else `report` sees to that."""
+    folder = session.run_file(plan).parent
+
     def write() -> None:
-        session.view(plan)
+        view = session.view(plan)
+        if named:
+            session.record_latest([view])
+
+    def is_written() -> bool:
+        return session.run_is_written(plan) and not (
+            named and recorded(folder.parent).get(plan.config.name) != plan.id
+        )
 
     return make_task(
         run_name(plan),
@@ -70,9 +82,9 @@ def run_task(session: Session, plan: RunPlan) -> Task:
         doc="write run.json",
         task_dep=[trial_name(plan, number) for number in plan.numbers],
         file_dep=[_target(session, plan, number) for number in plan.numbers],
-        targets=[shown(session.run_file(plan))],
-        uptodate=[Adopt(partial(session.run_is_written, plan), "run.json agrees with the store")],
-        clean=[partial(clean, session.run_file(plan).parent)],
+        targets=[shown(folder / RUN_FILE)],
+        uptodate=[Adopt(is_written, "run.json agrees with the store")],
+        clean=[(clean, [folder])],
     )
 
 

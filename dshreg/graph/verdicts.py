@@ -1,6 +1,7 @@
 """`report:<case>`, `report` and `gate`."""
 
-import os
+import contextlib
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,14 +12,15 @@ from doit.task import Task
 
 from dshreg import console
 from dshreg.errors import FAILED, NO_VERDICT
-from dshreg.files import write_whole
+from dshreg.files import remove, write_whole
 from dshreg.graph.actions import make_task, task_name
 from dshreg.graph.session import Session
 from dshreg.graph.trials import clean, obtain_now, run_name, trial_name
 from dshreg.inputs.document import shown
 from dshreg.project import Project, make_ignored
 from dshreg.reports import FORMATS, render, terminal
-from dshreg.results.runfile import current_causes
+from dshreg.results.latest import LATEST_FILE
+from dshreg.results.runfile import CAUSE_FILE, current_causes, read_own_run
 from dshreg.results.verdict import RunView, Verdict, judge, judge_case
 from dshreg.text import count, safe_name
 
@@ -47,7 +49,7 @@ def report_tasks(session: Session, selected: Callable[[str], bool]) -> list[Task
                 doc="compare the labels of one case",
                 task_dep=[run_name(plan) for plan in plans],
                 file_dep=[shown(session.run_file(plan)) for plan in plans],
-                **_derived(files),
+                **_derived(files, *_case_records(session, case_id)),
             )
         )
     whole = make_task(
@@ -62,8 +64,13 @@ def report_tasks(session: Session, selected: Callable[[str], bool]) -> list[Task
     return [whole, *tasks]
 
 
+def _case_records(session: Session, case_id: str) -> list[Path]:
+    folder = session.run_file(session.plans[case_id][0]).parent.parent
+    return [folder / LATEST_FILE, folder / CAUSE_FILE]
+
+
 def _derived(files: dict[str, Path], *more: Path) -> dict[str, object]:
-    cleaners = [partial(clean, path) for path in (*files.values(), *more)]
+    cleaners = [(clean, [path]) for path in (*files.values(), *more)]
     return {"targets": list(map(shown, files.values())), "uptodate": [False], "clean": cleaners}
 
 
@@ -92,6 +99,7 @@ def _wanted(views: list[RunView], comparisons: int) -> list[int]:
 
 def _report_case(session: Session, case_id: str, files: dict[str, Path]) -> None:
     views = _compare(session, case_id)
+    session.record_latest(views)
     if files:
         verdict = judge(views, current_causes(views), session.comparisons)
         _write(session.project, verdict, files)
@@ -101,8 +109,6 @@ def _report_case(session: Session, case_id: str, files: dict[str, Path]) -> None
 def _report(session: Session) -> None:
     views = [view for case_id in session.plans for view in _compare(session, case_id)]
     session.verdict = judge(views, current_causes(views))
-    for view in views:  # `dshreg report` takes each label's latest run
-        os.utime(view.file)
     _write(session.project, session.verdict, report_files(session.project))
 
 
@@ -110,6 +116,22 @@ def _write(project: Project, verdict: Verdict, files: dict[str, Path]) -> None:
     make_ignored(project.reports)
     for name, path in files.items():
         write_whole(path, render(name, verdict))
+
+
+def refresh_reports(session: Session) -> None:
+    """After a search: write the suite's reports again from the runs that they name, now with the cause."""
+    files = report_files(session.project)
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        report = json.loads(files["json"].read_bytes())
+        found = [read_own_run(Path(run["run_file"])) for case in report["cases"] for run in case["runs"]]
+        if (views := [view for view in found if view]) == found and (causes := current_causes(views)):
+            _write(session.project, judge(views, causes), files)
+
+
+def remove_reports(project: Project) -> None:
+    """If a run breaks off, no old PASS must be left."""
+    for report in (*report_files(project).values(), project.reports / "cases"):
+        remove(report)
 
 
 def print_summary(session: Session) -> None:
@@ -128,7 +150,7 @@ def gate_task(session: Session, announce: Announce) -> Task:
             for warning in case.warnings:
                 console.warn(f"{case.case_id}: {warning}")
         announce(session)
-        return ending(session.verdict.exit_code, session.verdict.status)
+        return ending(session, session.verdict.exit_code, session.verdict.status)
 
     report = shown(report_files(session.project)["json"])
     doc = "print the summary; fail on a bad status"
@@ -147,13 +169,14 @@ def shard_gate_task(session: Session) -> Task:
             f" {reused} reused, {count(errors, 'error')}. A shard gives no verdict: merge the stores,"
             " then run again."
         )
-        return ending(NO_VERDICT if errors else 0, "errors")
+        return ending(session, NO_VERDICT if errors else 0, "errors")
 
     trials = session.trials()
     names = [trial_name(plan, number) for plan, number in trials]
     return make_task("gate", gate, doc="run this shard's trials", task_dep=names, uptodate=[False])
 
 
-def ending(code: int, message: str) -> BaseFail | None:
+def ending(session: Session, code: int, message: str) -> BaseFail | None:
     """doit exits with 1 after a failure, and with 2 after an error."""
+    session.concluded = True
     return {FAILED: TaskFailed(message, report=False), NO_VERDICT: TaskError(message, report=False)}.get(code)

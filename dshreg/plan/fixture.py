@@ -1,12 +1,16 @@
 """The tree that a case's agent starts from, before a label lays anything over it."""
 
 import posixpath
+import re
+from functools import lru_cache
 
 from dshreg import shell
 from dshreg.adapters.base import Agent
 from dshreg.errors import DshregError
 from dshreg.globs import Globs, is_literal
 from dshreg.inputs.case import Case
+from dshreg.inputs.schema import schema_of
+from dshreg.inputs.suite import CASE_SUFFIXES
 from dshreg.source import tree
 from dshreg.source.inventory import Source
 from dshreg.source.objects import FOLDER, PROGRAM
@@ -17,7 +21,9 @@ _SCRIPTS = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
 
 
 def fixture_tree(case: Case, repository: Repository, commit: Commit) -> tree.Node:
-    root: tree.Node = tree.Stored(repository, "", FOLDER, commit.tree)
+    home = case.file.parent
+    folder = str(home.relative_to(repository.root)) if home.is_relative_to(repository.root) else _HOME
+    root = _without_our_documents(tree.Stored(repository, "", FOLDER, commit.tree), folder)
     if case.fixture.paths:
         root = tree.only(
             root, [path for wanted in case.fixture.paths for path in _matching(case, root, wanted)]
@@ -25,6 +31,34 @@ def fixture_tree(case: Case, repository: Repository, commit: Commit) -> tree.Nod
     for path in _unseen(case, repository):
         root = tree.put(root, path, None)
     return root
+
+
+@lru_cache(maxsize=256)
+def _without_our_documents(root: tree.Node, folder: str) -> tree.Node:
+    """Drop the cases, suites and specs in a case's folder and the one above it, whichever of them are run now."""
+    for parent in (
+        () if folder.startswith(_HOME) else dict.fromkeys((folder, posixpath.dirname(folder) or "."))
+    ):
+        entries = tree.children(tree.lookup(root, parent))
+        kept = {
+            name: node
+            for name, node in entries.items()
+            if not (name.endswith(CASE_SUFFIXES) and _is_ours(name, node))
+        }
+        if len(kept) < len(entries):
+            root = tree.Folder(kept) if parent == "." else tree.put(root, parent, tree.Folder(kept))
+    return root
+
+
+def _is_ours(name: str, node: tree.Node) -> bool:
+    if not isinstance(node, tree.Stored) or tree.is_folder(node):
+        return False
+    keys = {key.decode() for key in re.findall(rb"^(\w+):", tree.content(node), re.MULTILINE)}
+    marks = [("case", "fixture"), ("cause", "components"), ("suite", "cases")]
+    marks += (
+        [("suite", "labels")] if "suite" in name else []
+    )  # other tools' files have a version and labels too
+    return any({"version", mark} <= keys <= schema_of(kind)["properties"].keys() for kind, mark in marks)
 
 
 def _matching(case: Case, root: tree.Node, wanted: str) -> list[str]:

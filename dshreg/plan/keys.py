@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dshreg.adapters.base import Agent
 from dshreg.checks.base import Check
 from dshreg.inputs.case import Case
-from dshreg.plan.fingerprint import command_of, named_files
+from dshreg.plan.fingerprint import EXECUTABLE, command_of, named_files
 from dshreg.redaction import is_secret
 from dshreg.text import digest
 
@@ -64,6 +64,12 @@ def trial_key(parts_digest: str, number: int) -> str:
 
 def changed_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     return [name for name in {**new, **old} if old.get(name) != new.get(name)]
+
+
+def differs_only_in_fingerprint(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether two keys come from the same files of the user's, though perhaps from different machines."""
+    written = ("the ", "fixture.", "runner.", "profile", "patches", "env ", "file ")
+    return all(name == EXECUTABLE or not name.startswith(written) for name in changed_parts(old, new))
 
 
 @dataclass(frozen=True)

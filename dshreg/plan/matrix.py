@@ -84,6 +84,12 @@ def load_matrix(project: Project, request: Request) -> Matrix:
     path = request.suite or (project.suite if project.suite.exists() and not needless else None)
     suite = load_suite(path) if path else None
     matrix = Matrix(suite, _cases(project, suite, request.cases), _labels(suite, request), request)
+    if project.suite.exists() and not (
+        matrix.labels or request.profile or request.spec or request.suite_labels
+    ):
+        console.warn(
+            "a case that is named by its path runs without the suite's labels; name its id, or pass --suite"
+        )
     size = sum(map(matrix.trials_for, matrix.cases)) * max(1, len(matrix.labels))
     if size > MAX_MATRIX:
         raise DshregError(f"that is {size:,} trials, over the limit of {MAX_MATRIX:,}; ask for fewer")
@@ -149,5 +155,7 @@ def _labels(suite: Suite | None, request: Request) -> list[Label]:
         if not request.any_label and not (request.profile or (not known and len(request.labels) == 1)):
             raise DshregError(f"the suite has no label '{name}'; {did_you_mean(name, known)}")
         if known and not request.profile:
-            console.warn(f"the suite has no label '{name}', so it runs with the case's own settings")
+            console.warn(
+                f"the suite has no label '{name}', so it runs with the case's own settings; {did_you_mean(name, known)}"
+            )
     return [known.get(name) or Label(name) for name in request.labels]

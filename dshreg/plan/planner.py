@@ -51,9 +51,8 @@ class RunPlan:
     @cached_property
     def parts(self) -> dict[str, str]:
         """The agent key, part by part, so that `plan` can say which changed."""
-        named = {**self.question, **self.settings}
-        digests = {name: digest(value) for name, value in named.items()} | dict(self.fingerprint.parts)
-        return {name: value[:16] for name, value in digests.items()}
+        named = {**self.question, **self.settings, **self.fingerprint.parts}
+        return {name: digest(value)[:16] for name, value in named.items()}
 
     @cached_property
     def _parts_digest(self) -> str:

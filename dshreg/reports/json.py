@@ -53,7 +53,7 @@ def _case(case: CaseVerdict) -> dict[str, Any]:
         "failed_checks": [failed for view in case.runs for failed in _failed_checks(view)],
         "comparisons": dump(case.comparisons),
         "warnings": case.warnings,
-        "trials_run": sum(len(view.run.trials) for view in case.runs) - reused,
+        "trials_run": sum(view.executed for view in case.runs),
         "trials_reused": reused,
         "cause": dump(case.cause),
     }

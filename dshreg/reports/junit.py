@@ -60,7 +60,7 @@ def _story(case: CaseVerdict, view: RunView, comparison: Comparison | None) -> I
     if comparison:
         yield f"against {case.runs[0].run.label}: {wording.result(case.runs[0], None)}"
     yield from _failures(view)
-    yield wording.work(len(view.run.trials) - view.reused, view.reused)
+    yield wording.work(view.executed, view.reused)
     facts = wording.label_facts([view])
     yield from (f"{name}: {value}" for name, value in facts.items() if name not in ("Passed", "Reused"))
     for found in comparison.differences if comparison else ():

@@ -1,5 +1,6 @@
 """The summary that `gate` prints."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,8 +33,22 @@ def summary(verdict: Verdict, report: Path) -> str:
         *details(verdict),
         f"{verdict.status}: {totals(verdict)}",
         f"report: {shown(report)}",
+        *(f"to find out why: dshreg cause {hint}" for hint in _cause_hints(verdict)),
     ]
     return "\n".join(lines)
+
+
+def _cause_hints(verdict: Verdict) -> list[str]:
+    pairs = [
+        (case, found)
+        for case in verdict.cases
+        for found in case.comparisons
+        if found.regression and not case.cause
+    ]
+    return [
+        one_line(shlex.join([c.case_id, "--between", c.runs[0].run.label, found.label]))
+        for c, found in pairs[:1]
+    ]
 
 
 def _cell(view: RunView) -> str:

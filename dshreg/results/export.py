@@ -126,7 +126,8 @@ def _manifest(plan: RunPlan) -> Manifest:
         components=plan.config.components,
         runtime=_runtime(),
         content=plan.content,
-        settings=settings | {name: value[:12] for name, value in plan.fingerprint.parts.items()},
+        settings=settings
+        | {name: value[:12] if len(value) == 32 else value for name, value in plan.fingerprint.parts.items()},
     )
 
 

@@ -1,58 +1,65 @@
-"""Each label's latest run, for a report that names no files."""
+"""Each label's latest run, for a report that names no files. `runs/<case>/latest.json` lists them, baseline first."""
 
-from collections.abc import Sequence
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dshreg import console
-from dshreg.cause.components import PROBE_PREFIX
 from dshreg.errors import DshregError, did_you_mean
-from dshreg.inputs.suite import load_suite
+from dshreg.files import write_whole
 from dshreg.project import Project
-from dshreg.results.comparable import refuse_unless_comparable
 from dshreg.results.runfile import RUN_FILE, read_own_run
 from dshreg.results.verdict import RunView
 from dshreg.text import safe_name
 
+LATEST_FILE = "latest.json"
+
+
+def recorded(folder: Path) -> dict[str, str]:
+    """Each label's run id."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        return {label: str(run) for label, run in json.loads((folder / LATEST_FILE).read_bytes()).items()}
+    return {}
+
+
+def record(folder: Path, runs: Mapping[str, str], baseline: str) -> None:
+    """A comparison replaces the list. A label that ran alone joins it: first if it is `baseline`, else last."""
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        old = recorded(folder)
+        new = dict(runs) if len(runs) > 1 else {**(runs if baseline in runs else {}), **old, **runs}
+        if list(new.items()) != list(old.items()):
+            write_whole(folder / LATEST_FILE, json.dumps(new, indent=2) + "\n")
+    finally:
+        os.close(lock)
+
 
 def latest_runs(project: Project, case_ids: Sequence[str] = ()) -> list[RunView]:
-    folders = {folder.name: folder for folder in sorted(project.runs.glob("*/"))}
+    folders = {file.parent.name: file.parent for file in sorted(project.runs.glob(f"*/{LATEST_FILE}"))}
     for name in [name for name in case_ids if safe_name(name) not in folders]:
         raise DshregError(
             f"{name}: no such run.json, and no case of that id has run; {did_you_mean(name, folders)}"
         )
-    order = list(load_suite(project.suite).labels) if project.suite.exists() else []
-    chosen = [folders[safe_name(name)] for name in case_ids] or folders.values()
-    if not (views := [view for folder in chosen for view in latest_of_case(folder, order)]):
+    views = []
+    for folder in [folders[safe_name(name)] for name in case_ids] or folders.values():
+        of_case = latest_of_case(folder)
+        if case_ids or any(os.path.exists(view.run.case_file) for view in of_case):
+            views += of_case
+        else:
+            console.warn(f"{folder.name} is left out, since its case file is gone or has moved")
+    if not views:
         raise DshregError(f"{project.runs}: nothing has run yet; start with `dshreg run`")
     return views
 
 
-def latest_of_case(folder: Path, order: list[str]) -> list[RunView]:
-    """The baseline is the suite's first label, else the one called `baseline`, else the one that ran first."""
-    files = sorted(folder.glob(f"*/{RUN_FILE}"), key=lambda file: file.stat().st_mtime_ns)
-    views = [
-        view
-        for file in files
-        if not file.parent.name.startswith(PROBE_PREFIX) and (view := read_own_run(file))
-    ]
-    began = {
-        view.run.label: view.run.started_at
-        for view in sorted(views, key=lambda v: v.run.started_at, reverse=True)
-    }
-    latest = [
-        view for view in {view.run.label: view for view in views}.values() if _still_current(view, views[-1])
-    ]
-    ranks = [*order, "baseline"]
-    return sorted(
-        latest,
-        key=lambda v: (ranks.index(v.run.label) if v.run.label in ranks else len(ranks), began[v.run.label]),
-    )
-
-
-def _still_current(view: RunView, newest: RunView) -> bool:
-    try:
-        refuse_unless_comparable(view.run, newest.run)
-    except DshregError as refusal:
-        console.warn(f"'{view.run.label}' is left out. {refusal}")
-        return False
-    return True
+def latest_of_case(folder: Path) -> list[RunView]:
+    views = []
+    for label, run in recorded(folder).items():
+        if not (view := read_own_run(folder / run / RUN_FILE)):
+            raise DshregError(f"{folder / run}: the latest run of '{label}' is gone; run it again")
+        views.append(view)
+    return views

@@ -52,6 +52,14 @@ class RunView:
     def reused(self) -> int:
         return sum(trial.reused for trial in self.run.trials)
 
+    @property
+    def executed(self) -> int:
+        """The trials whose agent was started for this run. One that erred may never have got so far."""
+        return sum(
+            not trial.reused and (trial.verdict != "error" or bool(trial.executor.command))
+            for trial in self.run.trials
+        )
+
     def by_role(self, role: str) -> Tally | None:
         """The trials in which every check of a role passed; None if the case has no such check.
 
@@ -137,7 +145,7 @@ class Verdict:
 
     @property
     def executed(self) -> int:
-        return sum(len(view.run.trials) for case in self.cases for view in case.runs) - self.reused
+        return sum(view.executed for case in self.cases for view in case.runs)
 
 
 def judge(
@@ -204,7 +212,7 @@ def _notes(baseline: RunView, candidate: RunView, comparison: Comparison) -> Ite
     pair = f"{one.label} and {other.label}"
     if comparison.regression and comparison.p > ALPHA:
         yield (
-            f"{other.label}: the evidence is weak (p = {comparison.p:.2f}); an unchanged agent that sometimes"
+            f"{other.label}: the evidence is weak (p is {comparison.p:.2f}); an unchanged agent that sometimes"
             " fails could give this result, so run more trials"
         )
     if comparison.regression and comparison.look and not comparison.look.regression:
@@ -247,6 +255,8 @@ def _significant(cases: tuple[CaseVerdict, ...]) -> Verdict:
             f"{count(len(troubled), 'case')} did not pass, but no regression is significant across the suite"
         )
     code = {"REGRESSION": FAILED, "ERROR": NO_VERDICT}.get(status, PASSED)
+    if status == "PASS" and all(case.status == "FAIL" for case in cases):
+        status = "FAIL"  # this gate stops only regressions, but that is no reason to call it a pass
     return Verdict(status, code, "significant", cases, tuple(notes))
 
 
