@@ -123,7 +123,8 @@ class Engine:
             return published[0].folder
 
         with self.store.staging() as staging, self.snapshot(plan) as snapshot:
-            (staged := staging.path / "attempt").mkdir()
+            staged = staging.path / "attempt"
+            staged.mkdir()
             attempt, graded = self.place.perform(job, snapshot, staged, keep)
             if not graded:  # an error is never stored, so its logs go straight to where people look
                 make_ignored(self.project.runs)

@@ -32,10 +32,11 @@ def prove(engine: Engine, case: Case, baseline: Config) -> Proof:
     solved, said = _try(engine, case, baseline, _script(case.reference))
     if solved.outcome == "error":
         return Proof(NO_VERDICT, f"error in the reference: {solved.error}{said}")
-    problems = [f"the reference fails: {_reasons(solved)}{said}"] if solved.outcome == "fail" else []
-    problems += (
-        ["doing nothing passes, so the checks prove nothing of the task"] if idle.outcome == "pass" else []
-    )
+    problems = []
+    if solved.outcome == "fail":
+        problems.append(f"the reference fails: {_reasons(solved)}{said}")
+    if idle.outcome == "pass":
+        problems.append("doing nothing passes, so the checks prove nothing of the task")
     if problems:
         return Proof(FAILED, "NOT PROVED: " + "; and ".join(problems))
     return Proof(PASSED, f"proved: the reference passes, and doing nothing fails ({_failed_ids(idle)})")
@@ -59,7 +60,8 @@ def _try(engine: Engine, case: Case, baseline: Config, script: str) -> tuple[Res
     )
     plan = engine.planner.plan(case, replace(baseline, agent=stand_in), 1)
     job = engine.preparer.job(plan, 1)
-    (folder := engine.workshop.new_path()).mkdir()
+    folder = engine.workshop.new_path()
+    folder.mkdir()
     with engine.snapshot(plan) as snapshot:
         attempt, grade = engine.place.perform(job, snapshot, folder, lambda _: folder)
     said = "".join(f"\n  | {line}" for line in tail(folder / STDERR, 1000).splitlines()[-5:])

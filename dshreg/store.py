@@ -70,11 +70,9 @@ class Slot:
             whole = all(os.stat(f"{folder}/{file}").st_size == size for file, size in attempt.sizes.items())
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
-        return (
-            Kept(attempt, Path(folder))
-            if whole and attempt.key == self.key and name.endswith(digest(raw)[:12])
-            else None
-        )
+        if whole and attempt.key == self.key and name.endswith(digest(raw)[:12]):
+            return Kept(attempt, Path(folder))
+        return None
 
     def attempts(self) -> list[Kept]:
         """The sound ones, oldest first."""

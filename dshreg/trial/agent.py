@@ -22,7 +22,7 @@ from dshreg.trial.observe import Observer
 from dshreg.trial.process import End, cancelled, run_script, supervise
 from dshreg.trial.scan import Manifest
 
-_DISK_FULL = Fault("other", "the disk is full; free some space and run again")
+DISK_FULL = "the disk is full; free some space and run again"
 
 
 def run_agent(site: Site, folder: Path) -> tuple[Attempt, Evidence | None]:
@@ -100,7 +100,7 @@ def _fault(job: Job, end: End, account: Account, logs: tuple[Path, Path], disk: 
     if is_full(disk) or (
         not end.succeeded and re.search("No space left on device|ENOSPC", tail(logs[1], 500))
     ):
-        return _DISK_FULL
+        return Fault("other", DISK_FULL)
     if not end.timed_out and end.code in (126, 127):
         return Fault("start", f"the agent could not start (exit {end.code})")
     if end.temporary_failure or (not end.timed_out and end.code in job.agent.error_exit_codes):

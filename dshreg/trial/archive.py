@@ -14,13 +14,13 @@ from subprocess import DEVNULL, PIPE, Popen
 from dshreg.files import chunks, make_way, remove
 from dshreg.redaction import Redactor
 from dshreg.source.git import git, private_environment
-from dshreg.trial.exempt import CACHES
-from dshreg.trial.scan import Manifest, differing, is_folder
+from dshreg.trial.scan import Manifest, differing, inode_of, is_folder, mode_of, size_of
 from dshreg.trial.workspace import Workspace
 
 MAX_BYTES = 64 << 20
 _DELETED = tarfile.CHRTYPE
 _TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+_DISPOSABLE = {"__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"}
 _LOOSE_OBJECT = re.compile(r"(^|/)objects/[0-9a-f]{2}/[0-9a-f]{38,62}$")
 _PACK = re.compile(r"(^|/)objects/pack/[^/]*\.pack$")
 
@@ -34,27 +34,26 @@ def write_archive(workspace: Workspace, final: Manifest, target: Path, redactor:
     root, fresh = workspace.root, workspace.fresh
     paths = [path for path in differing(fresh, final) if not _only_freshened(path, fresh, final)]
     present = [path for path in paths if path in final]
-    if any(stat.S_IFMT(final[path][0]) not in _TYPES for path in present):
+    if any(stat.S_IFMT(mode_of(final[path])) not in _TYPES for path in present):
         raise Inexact("the workspace held a socket or a pipe")
-    if sum(512 + (0 if is_folder(final[path]) else final[path][3]) for path in present) > MAX_BYTES:
+    if sum(512 + size_of(final[path]) for path in present) > MAX_BYTES:
         raise Inexact(f"what setup and the agent wrote is over the archive limit of {MAX_BYTES >> 20} MB")
     if redactor.found_in(chunk for path in paths for chunk in _readable(root, path, path in final)):
         raise Inexact("the workspace held a secret, which is never archived")
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:
         for path in sorted(paths, key=lambda path: len(final.get(path, ()))):  # deletions, folders, files
-            _add(archive, root, path, final[path][0] if path in final else None)
-    lasting = [path for path in present if not {"__pycache__", *CACHES[:3]} & set(path.split("/"))]
+            _add(archive, root, path, mode_of(final[path]) if path in final else None)
+    lasting = [path for path in present if not _DISPOSABLE & set(path.split("/"))]
     own_path = Redactor(frozenset([root.parent.name]))
     return own_path.found_in(chunk for path in lasting for chunk in _content(root / path))
 
 
 def _only_freshened(path: str, fresh: Manifest, final: Manifest) -> bool:
     """git touches a pack whenever it writes an object that the pack has. Size and inode then stay."""
-    return (
-        path.startswith(".git/objects/")
-        and path in fresh
-        and fresh[path][3:5] == final.get(path, ())[3:5] != ()
-    )
+    before, after = fresh.get(path), final.get(path)
+    if not path.startswith(".git/objects/") or not before or not after or is_folder(after):
+        return False
+    return size_of(before) == size_of(after) and inode_of(before) == inode_of(after)
 
 
 def _add(archive: tarfile.TarFile, root: Path, path: str, mode: int | None) -> None:

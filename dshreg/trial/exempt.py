@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from dshreg.trial.scan import Manifest
 
-CACHES = (".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".tox", ".nox", ".pytype", ".pyre")
+_CACHES = (".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".tox", ".nox", ".pytype", ".pyre")
 _CACHE = re.compile(
-    rf"((?:.*?/)??(?:{'|'.join(map(re.escape, CACHES))}))/|((?:.*/)?__pycache__)/[^/]*\.pyc(\.\d+)?\Z",
+    rf"((?:.*?/)??(?:{'|'.join(map(re.escape, _CACHES))}))/|((?:.*/)?__pycache__)/[^/]*\.pyc(\.\d+)?\Z",
     re.DOTALL,
 )
 _VENV_PART = re.compile(

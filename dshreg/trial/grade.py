@@ -10,7 +10,7 @@ from dshreg.checks.base import Check, Evidence, Scene
 from dshreg.plan.keys import grading_keys
 from dshreg.results import codec
 from dshreg.results.records import IGNORED, PATCH, Attempt, Change, CheckResult, Grade
-from dshreg.trial.agent import is_full
+from dshreg.trial.agent import DISK_FULL, is_full
 from dshreg.trial.job import Job, Site
 
 
@@ -48,5 +48,5 @@ def _timed(check: Check, evidence: Evidence, scene: Scene | None) -> CheckResult
     began = time.monotonic()
     result = check.grade(evidence, scene)
     if scene and check.NEEDS_WORKSPACE and is_full(scene.scratch.parent.parent):
-        result = check.result(False, "the disk is full; free some space and run again", error=True)
+        result = check.result(False, DISK_FULL, error=True)
     return replace(result, duration_ms=round((time.monotonic() - began) * 1000))

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +14,10 @@ def redirected(environ: Mapping[str, str], checkout: Path, workspace: Path) -> d
 
     def moved(entry: str) -> str:
         real = Path(entry).resolve()
-        inside = os.path.isabs(entry) and real.is_relative_to(checkout)
-        return str(there) if inside and (there := workspace / real.relative_to(checkout)).is_dir() else entry
+        if not os.path.isabs(entry) or not real.is_relative_to(checkout):
+            return entry
+        there = workspace / real.relative_to(checkout)
+        return str(there) if there.is_dir() else entry
 
     changed = {}
     for name in ("PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB"):
@@ -30,20 +32,18 @@ def redirected(environ: Mapping[str, str], checkout: Path, workspace: Path) -> d
 @cache
 def _editable_installs(search_path: str) -> tuple[str, ...]:
     """The folders that `pip install -e` has given to the Pythons on PATH."""
-    pythons = filter(None, (shutil.which(name, path=search_path) for name in ("python", "python3")))
-    prefixes = dict.fromkeys(
-        [*(str(Path(python).parents[1]) for python in pythons), os.path.expanduser("~/.local")]
-    )
     folders = []
-    for site in (
-        Path(found)
-        for prefix in prefixes
-        for found in glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages")
-    ):
+    for site in _site_packages(search_path):
         for file in sorted(site.glob("*.pth")):
             folders += re.findall(r"^/.*\S", file.read_text(errors="replace"), re.MULTILINE)
         for file in sorted(site.glob("__editable__*finder.py")):  # setuptools maps each package to its folder
-            folders += [
-                found[2] for found in re.finditer(r"'(\w+)': '(/[^']*)/\1'", file.read_text(errors="replace"))
-            ]
+            mapped = re.findall(r"'(\w+)': '(/[^']*)/\1'", file.read_text(errors="replace"))
+            folders += [folder for _, folder in mapped]
     return tuple(dict.fromkeys(folders))
+
+
+def _site_packages(search_path: str) -> Iterator[Path]:
+    pythons = filter(None, (shutil.which(name, path=search_path) for name in ("python", "python3")))
+    prefixes = [str(Path(python).parents[1]) for python in pythons]
+    for prefix in dict.fromkeys([*prefixes, os.path.expanduser("~/.local")]):
+        yield from map(Path, glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages"))

@@ -74,9 +74,8 @@ class Site:
             "DSH_REGRESSION_WORKTREE": str(root),
             "DSH_REGRESSION_TRIAL": str(self.job.number),
             "DSH_REGRESSION_PROMPT_FILE": str(self.prompt_file),
-            "GIT_CEILING_DIRECTORIES": str(
-                root.parent
-            ),  # without its `.git`, git must not find one further up
+            # Without its `.git`, git must not find one further up.
+            "GIT_CEILING_DIRECTORIES": str(root.parent),
             "OLDPWD": str(root),
             MARKER: str(root.parent),
         }

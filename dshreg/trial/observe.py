@@ -11,7 +11,7 @@ from dshreg.checks.conventions import is_code
 from dshreg.files import chunks, content_digest
 from dshreg.results.records import Change
 from dshreg.trial.exempt import tool_folders
-from dshreg.trial.scan import Manifest, State, differing, is_folder, let_the_clock_pass
+from dshreg.trial.scan import Manifest, State, differing, is_folder, let_the_clock_pass, mode_of
 from dshreg.trial.workspace import Workspace
 
 _NO_CODE = re.compile(
@@ -58,17 +58,17 @@ class Observer:
 
     def _remember_setup(self) -> None:
         root = self._workspace.root
-        visible, ignored, _ = self._sort(self._workspace.fresh, self._start)
+        visible, ignored, _ = self._classify(self._workspace.fresh, self._start)
         self._digests = {path: identity_of(root / path) for path in ignored if _file(self._start, path)}
         for path in [path for path in visible if _file(self._start, path)]:
             (self._old / path).parent.mkdir(parents=True, exist_ok=True)
-            if stat.S_IFMT(self._start[path][0]) in (stat.S_IFREG, stat.S_IFLNK):
+            if stat.S_IFMT(mode_of(self._start[path])) in (stat.S_IFREG, stat.S_IFLNK):
                 shutil.copy(root / path, self._old / path, follow_symlinks=False)
             else:
                 os.mkfifo(self._old / path)
             self._saved.add(path)
 
-    def _sort(self, before: Manifest, after: Manifest) -> tuple[list[str], list[str], dict[str, str]]:
+    def _classify(self, before: Manifest, after: Manifest) -> tuple[list[str], list[str], dict[str, str]]:
         """The files whose state differs: those that count, those that are ignored, and those in a tool folder."""
         fresh = self._workspace.fresh
         folder_of = tool_folders(fresh, self._start | after if before is not fresh else after)
@@ -85,7 +85,7 @@ class Observer:
 
     def observe(self) -> Observation:
         root, final = self._workspace.root, self._workspace.scan()
-        visible, ignored, exempt = self._sort(self._start, final)
+        visible, ignored, exempt = self._classify(self._start, final)
         # A folder of its own, since `setup` may have put a file where the commit has a folder.
         committed = self._old.with_name("committed")
         if wanted := [path for path in visible if _file(self._start, path) and path not in self._saved]:
@@ -104,11 +104,10 @@ class Observer:
     def _same(self, path: str, final: Manifest, old: Path | None) -> bool:
         """Whether a file was only touched, or written again as it was."""
         before, after = _file(self._start, path), _file(final, path)
-        if not before or not after or before[0] != after[0]:
+        if not before or not after or mode_of(before) != mode_of(after):
             return False
-        return identity_of(self._workspace.root / path) == (
-            identity_of(old) if old else self._digests.get(path)
-        )
+        was = identity_of(old) if old else self._digests.get(path)
+        return identity_of(self._workspace.root / path) == was
 
 
 def _file(manifest: Manifest, path: str) -> State | None:
@@ -120,17 +119,15 @@ def _outermost(folders: set[str]) -> tuple[str, ...]:
 
 
 def _status(before: object, after: object) -> str:
-    return "untracked" if not before else "modified" if after else "deleted"
+    if not before:
+        return "untracked"
+    return "modified" if after else "deleted"
 
 
 def identity_of(path: Path) -> str:
-    return (
-        f"-> {os.readlink(path)}"
-        if path.is_symlink()
-        else content_digest(path)
-        if path.is_file()
-        else "special"
-    )
+    if path.is_symlink():
+        return f"-> {os.readlink(path)}"
+    return content_digest(path) if path.is_file() else "special"
 
 
 def _blank(path: Path | None) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from pathlib import Path
 
 import pygit2
@@ -66,21 +65,28 @@ def _diffs(repository: pygit2.Repository, edits: list[Edit], redactor: Redactor)
 
 def _exact_moves(edits: list[Edit]) -> Iterator[tuple[str, str]]:
     """Pairs of a deleted and a new file with one content. Among equals, one that kept its name comes first."""
-    sides = {
-        edit.path: side for edit in edits if not (edit.old and edit.new) and (side := edit.old or edit.new)
-    }
-    gone, new = (
-        [edit.path for edit in edits if not side(edit)] for side in (attrgetter("new"), attrgetter("old"))
-    )
-    content = {path: identity_of(file) for path, file in sides.items()} if gone and new else {}
-    for kept_names in (2, 1, 0) if content else ():
+    deleted = {edit.path: edit.old for edit in edits if edit.old and not edit.new}
+    added = {edit.path: edit.new for edit in edits if edit.new and not edit.old}
+    if not deleted or not added:
+        return
+    content = {path: identity_of(file) for path, file in (deleted | added).items()}
+
+    def likeness(path: str, kept_names: int) -> tuple[str, ...]:
+        return (content[path], *path.split("/")[::-1][:kept_names])
+
+    gone, new = list(deleted), list(added)
+    for kept_names in (2, 1, 0):  # the file's name and its folder's, then the file's alone, then none
         waiting: dict[tuple[str, ...], list[str]] = {}
         for path in reversed(gone):
-            waiting.setdefault((content[path], *path.split("/")[::-1][:kept_names]), []).append(path)
-        alike = ((waiting.get((content[path], *path.split("/")[::-1][:kept_names])), path) for path in new)
-        pairs = {path: sources.pop() for sources, path in alike if sources}
-        yield from ((source, path) for path, source in pairs.items())
-        gone, new = [path for paths in waiting.values() for path in paths], [p for p in new if p not in pairs]
+            waiting.setdefault(likeness(path, kept_names), []).append(path)
+        unpaired = []
+        for path in new:
+            if sources := waiting.get(likeness(path, kept_names)):
+                yield sources.pop(), path
+            else:
+                unpaired.append(path)
+        gone = [path for paths in waiting.values() for path in paths]
+        new = unpaired
 
 
 def _is_retyped(edit: Edit) -> bool:

@@ -97,12 +97,11 @@ def supervise(
         return End(127 if number == errno.ENOENT else 126, problem=_start_problem(argv[0], number))
     ended_by = _signal_name(-status) if status and status < 0 else None
     return End(
-        None if ended_by else status,
-        ended_by,
-        reason == "timeout",
-        reason == "cancel",
-        None,
-        round(seconds * 1000),
+        code=None if ended_by else status,
+        signal=ended_by,
+        timed_out=reason == "timeout",
+        aborted=reason == "cancel",
+        duration_ms=round(seconds * 1000),
     )
 
 
@@ -110,9 +109,8 @@ def _watch(order: bytes, outputs: list[Log], stdin: Path | None) -> bytes:
     """Start a supervisor, and copy its child's output until it reports."""
     (control_out, control_in), (report_out, report_in) = os.pipe(), os.pipe()
     with contextlib.ExitStack() as stack:
-        control, report = (
-            stack.enter_context(open(*end)) for end in ((control_in, "wb"), (report_out, "rb"))
-        )
+        control = stack.enter_context(open(control_in, "wb"))
+        report = stack.enter_context(open(report_out, "rb"))
         with open(control_out, "rb"), open(report_in, "wb"), open(stdin or os.devnull, "rb") as source:
             supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", _SUPERVISOR, str(control_out), str(report_in)],
@@ -135,9 +133,8 @@ def _watch(order: bytes, outputs: list[Log], stdin: Path | None) -> bytes:
                 control.close()
         said = report.read()
         selector.unregister(report)
-        for _ in range(
-            100
-        ):  # what is left in the pipes; bounded, since a process outside the tree may hold one
+        # What is left in the pipes. Bounded, since a process outside the tree may hold one.
+        for _ in range(100):
             if not _copy(selector, 0):
                 break
         return said
@@ -151,7 +148,9 @@ def _copy(selector: selectors.BaseSelector, timeout: float) -> str | None:
             key.data.write(chunk)
         elif key.data:
             selector.unregister(key.fileobj)
-    return "report" if any(key.data is None for key in ready) else "output" if ready else None
+    if any(key.data is None for key in ready):
+        return "report"
+    return "output" if ready else None
 
 
 def _signal_name(number: int) -> str:
@@ -159,17 +158,16 @@ def _signal_name(number: int) -> str:
 
 
 def _start_problem(program: str, number: int) -> str:
+    relative = "/" in program and not program.startswith("/")
+    in_workspace = "a relative path must be in the commit, under fixture.cwd"
     mends = {
         errno.E2BIG: "pass a long prompt as {prompt_file}, not {prompt}",
-        errno.ENOENT: "a relative path must be in the commit, under fixture.cwd"
-        if "/" in program and not program.startswith("/")
-        else "install it, or correct runner.command",
+        errno.ENOENT: in_workspace if relative else "install it, or correct runner.command",
         errno.EACCES: "make it executable, and commit that",
         errno.ENOEXEC: "give it a #! line",
     }
-    return f"could not start {program} ({os.strerror(number)})" + (
-        f"; {mends[number]}" if number in mends else ""
-    )
+    cause = f"could not start {program} ({os.strerror(number)})"
+    return f"{cause}; {mends[number]}" if number in mends else cause
 
 
 def end_marked(prefix: str) -> None:

@@ -25,6 +25,20 @@ def state_of(path: str, info: os.stat_result, by_content: bool) -> State:
     return (*state, int(content_digest(path)[:32], 16)) if by_content and stat.S_ISREG(mode) else state
 
 
+def mode_of(state: State) -> int:
+    return state[0]
+
+
+def size_of(state: State) -> int:
+    """0 for a folder."""
+    return 0 if is_folder(state) else state[3]
+
+
+def inode_of(state: State) -> int | None:
+    """None for a folder."""
+    return None if is_folder(state) else state[4]
+
+
 def scan(root: Path, by_content: bool, under: str = "") -> Manifest:
     """Every path below `root`. What the agent made unreadable is opened up, and its mode recorded as it was."""
     manifest: Manifest = {}
@@ -35,7 +49,7 @@ def scan(root: Path, by_content: bool, under: str = "") -> Manifest:
             for entry in entries:
                 path = prefix + entry.name
                 manifest[path] = state = state_of(entry.path, entry.stat(follow_symlinks=False), by_content)
-                if len(state) == 1:
+                if is_folder(state):
                     waiting.append(path + "/")
     return manifest
 
@@ -45,9 +59,9 @@ def is_folder(state: State | None) -> bool:
 
 
 def differing(before: Manifest, after: Manifest) -> list[str]:
-    return sorted(
-        [*(path for path, state in after.items() if before.get(path) != state), *before.keys() - after.keys()]
-    )
+    written = [path for path, state in after.items() if before.get(path) != state]
+    deleted = before.keys() - after.keys()
+    return sorted([*written, *deleted])
 
 
 def let_the_clock_pass(probe: Path) -> None:

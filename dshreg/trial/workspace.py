@@ -12,6 +12,7 @@ from dshreg.trial.scan import (
     differing,
     is_folder,
     let_the_clock_pass,
+    mode_of,
     scan,
     state_of,
     times_can_be_trusted,
@@ -29,13 +30,7 @@ class Workspace:
         self._by_content = not times_can_be_trusted(home)
         self._index = Path(shutil.copyfile(snapshot.git_dir / "index", home / "index"))
         snapshot.check_out(self.root, index=self._index)
-        self._date(
-            [
-                os.path.join(folder, name)
-                for folder, folders, files in os.walk(self.root)
-                for name in folders + files
-            ]
-        )
+        self._date(_paths_under(self.root))
         shutil.copytree(snapshot.git_dir, self.root / ".git")
         shutil.copyfile(self._index, self.root / ".git/index")
         self.fresh = self.scan()
@@ -65,7 +60,7 @@ class Workspace:
             return
         for path in dirty:  # parents come first, so no link is ever followed
             if is_folder(now.get(path)) and is_folder(self.fresh.get(path)):
-                os.chmod(self.root / path, stat.S_IMODE(self.fresh[path][0]))
+                os.chmod(self.root / path, stat.S_IMODE(mode_of(self.fresh[path])))
                 continue
             if path in now:
                 remove(self.root / path)
@@ -77,10 +72,15 @@ class Workspace:
             self._date([f"{self.root}/{path}" for path in files])
         for path in {".git/index", *lost} - set(files):
             remove(self.root / path)
-            shutil.copy(
-                self._index if path == ".git/index" else self.snapshot.git_dir / path[5:], self.root / path
-            )
+            original = self.snapshot.git_dir / path.removeprefix(".git/")
+            shutil.copy(self._index if path == ".git/index" else original, self.root / path)
         for path in {".git/index", *dirty} & self.fresh.keys():
             place = f"{self.root}/{path}"
             self.fresh[path] = state_of(place, os.lstat(place), self._by_content)
         let_the_clock_pass(self.home / "clock")
+
+
+def _paths_under(root: Path) -> list[str]:
+    return [
+        os.path.join(folder, name) for folder, folders, files in os.walk(root) for name in folders + files
+    ]
