@@ -95,9 +95,9 @@ class Command(Check):
             "signal": end.signal,
             "timed_out": end.timed_out,
             "aborted": end.aborted,
+            "stdout": output.tail(output.stdout, scene.redactor),
+            "stderr": output.tail(output.stderr, scene.redactor),
         }
-        details |= {"stdout": output.tail(output.stdout, scene.redactor)}
-        details |= {"stderr": output.tail(output.stderr, scene.redactor)}
         warnings = (*verdict.warnings, *self._edited(evidence))
         return replace(verdict, details={**details, **verdict.details}, warnings=warnings)
 
@@ -125,11 +125,9 @@ class Command(Check):
         if re.fullmatch(r"(test -\w [^;&|\n]*\n?)+", self.run):  # it looks at the file, and cannot run it
             return []
         edited = [c.paths[0] for c in evidence.changes if c.status != "untracked" and c.paths[0] in named]
-        return (
-            [f"the agent changed {some(edited)}, which the command names; `protect` would fail it"]
-            if edited
-            else []
-        )
+        if not edited:
+            return []
+        return [f"the agent changed {some(edited)}, which the command names; `protect` would fail it"]
 
 
 def _read_files(section: Section) -> tuple[LaidFile, ...]:

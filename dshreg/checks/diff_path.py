@@ -14,6 +14,10 @@ from dshreg.results.records import Change, CheckResult
 from dshreg.text import count, some
 
 _MOST_LISTED = 1000
+_LISTS = ("allow", "forbid", "require", "test_patterns", "dependency_patterns")
+_FLAGS = ("forbid_dependency_changes", "forbid_test_deletions", "include_ignored")
+_RULES = ("allow", "forbid", "require", "forbid_dependency_changes", "forbid_test_deletions")
+_NEEDS_FLAG = {"test_patterns": "forbid_test_deletions", "dependency_patterns": "forbid_dependency_changes"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,28 +37,21 @@ class DiffPath(Check):
 
     @classmethod
     def read(cls, section: Section) -> Self:
-        lists = ("allow", "forbid", "require", "test_patterns", "dependency_patterns")
-        flags = ("forbid_dependency_changes", "forbid_test_deletions", "include_ignored")
         check = cls.build(
             section,
             max_files=section.get("max_files"),
-            **{name: section.globs(name) for name in lists},
-            **{name: section.get(name, False) for name in flags},
+            **{name: section.globs(name) for name in _LISTS},
+            **{name: section.get(name, False) for name in _FLAGS},
         )
-        for patterns, flag in zip(lists[3:], reversed(flags[:2]), strict=True):
+        for patterns, flag in _NEEDS_FLAG.items():
             if section.get(patterns) and not section.get(flag):
                 raise section.error(patterns, f"has no effect without `{flag}: true`; add that")
-        rules = [section.get(name) for name in (*lists[:3], *flags[:2])]
-        if not any(rules) and check.max_files is None:
+        if not any(map(section.get, _RULES)) and check.max_files is None:
             raise check.refusal("it has no rule, so it cannot fail; add allow, forbid, require or max_files")
         return check
 
     def prepare(self, base: Base) -> Self:
-        warnings = [
-            text
-            for rule in ("allow", "forbid", "require", "test_patterns", "dependency_patterns")
-            for text in lint.unmatched(rule, getattr(self, rule), base)
-        ]
+        warnings = [text for rule in _LISTS for text in lint.unmatched(rule, getattr(self, rule), base)]
         if not self.include_ignored:
             warnings += [
                 *lint.ignored("forbid", self.forbid, base),
@@ -65,9 +62,9 @@ class DiffPath(Check):
         return replace(self, forbid=through_links(self.forbid, base), warnings=tuple(warnings))
 
     def grade(self, evidence: Evidence, scene: Scene | None) -> CheckResult:
-        changes = evidence.changes + (
-            evidence.unlisted(self.forbid, self.require) if self.include_ignored else ()
-        )
+        changes = evidence.changes
+        if self.include_ignored:
+            changes += evidence.unlisted(self.forbid, self.require)
         paths = [path for change in changes for path in change.paths]
         broken = {rule: found for rule, found in self._violations(changes, paths) if found}
         problems = [f"{rule}: {some(found)}" for rule, found in broken.items()]
@@ -106,7 +103,8 @@ class DiffPath(Check):
         return None if kept else f"{before} (moved to {change.path})"
 
     def _unseen(self, evidence: Evidence) -> Iterator[str]:
-        if not self.include_ignored and (
-            hidden := [c.path for c in evidence.unlisted(self.forbid) if self.forbid.covers(c.path)]
-        ):
+        if self.include_ignored:
+            return
+        written = [change.path for change in evidence.unlisted(self.forbid)]
+        if hidden := [path for path in written if self.forbid.covers(path)]:
             yield f"forbidden paths were written, but git ignores them: {some(hidden)}; see `include_ignored`"

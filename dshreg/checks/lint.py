@@ -24,8 +24,8 @@ def ignored(rule: str, globs: Globs, base: Base) -> Iterator[str]:
     for pattern in dict.fromkeys(pattern for path, pattern in examples.items() if path in hidden):
         if not (is_literal(pattern) and _example(pattern) in base.paths):
             yield (
-                f"{rule} pattern '{pattern}' names paths that git ignores; add `include_ignored:"
-                " true` to see them"
+                f"{rule} pattern '{pattern}' names paths that git ignores; add `include_ignored: true`"
+                " to see them"
             )
 
 

@@ -27,17 +27,8 @@ _DRAFTS: dict[str, Any] = {
     "2020-12": jsonschema.Draft202012Validator,
 }
 _ONE_OR_MANY = (
-    *(
-        "items",
-        "prefixItems",
-        "additionalItems",
-        "unevaluatedItems",
-        "contains",
-        "allOf",
-        "anyOf",
-        "oneOf",
-        "not",
-    ),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("allOf", "anyOf", "oneOf", "not"),
     *("if", "then", "else", "additionalProperties", "unevaluatedProperties", "propertyNames"),
 )
 _BY_NAME = ("properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas")
@@ -62,9 +53,8 @@ def parse_json(raw: bytes) -> Any:
         raise ValueError(f"{name} is no JSON value")
 
     def number(text: str) -> float:
-        return _Decimal(
-            max(-sys.float_info.max, min(sys.float_info.max, float(text)))
-        )  # 1e999 is not infinite
+        largest = sys.float_info.max  # 1e999 is not infinite
+        return _Decimal(max(-largest, min(largest, float(text))))
 
     return json.loads(decode(raw), parse_float=number, parse_constant=refuse)
 
@@ -130,14 +120,13 @@ class Schemas:
         return specification_with(self.draft.META_SCHEMA["$schema"])
 
     def _retrieve(self, uri: str) -> Resource[Any]:
-        if uri not in self.loaded:
-            path, raw = next(
-                ((path, raw) for path in self._places(uri) if (raw := self.read(path)) is not None), ("", b"")
-            )
-            if not path:
-                raise NoSuchResource(ref=uri)  # type: ignore[call-arg]
-            self.loaded[uri] = self._resource(path, raw)
-        return self.loaded[uri]
+        if uri in self.loaded:
+            return self.loaded[uri]
+        for path in self._places(uri):
+            if (raw := self.read(path)) is not None:
+                self.loaded[uri] = self._resource(path, raw)
+                return self.loaded[uri]
+        raise NoSuchResource(ref=uri)  # type: ignore[call-arg]
 
     def _places(self, uri: str) -> Iterator[str]:
         """The file for a URI. Under a schema's `$id`, a relative reference still means the file beside it."""
