@@ -8,7 +8,7 @@ import shutil
 import stat
 import subprocess
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -28,14 +28,22 @@ def file_digest(path: Path) -> str:
     return hasher.hexdigest()[:32]
 
 
-def files_under(path: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def _is_noise(name: str) -> bool:
+    return name in _NOISE
+
+
+def files_under(path: Path, skips: Callable[[str], object] = _is_noise) -> Iterator[Path]:
     """The file itself, or the regular files in a folder, in order. Links are followed, but not in circles."""
+    return _walk(path, skips, ())
+
+
+def _walk(path: Path, skips: Callable[[str], object], above: tuple[Path, ...]) -> Iterator[Path]:
     if path.is_file():
         yield path
-    elif path.is_dir() and (real := path.resolve()) not in _above:
+    elif path.is_dir() and (real := path.resolve()) not in above:
         for child in sorted(path.iterdir()):
-            if child.name not in _NOISE:
-                yield from files_under(child, (*_above, real))
+            if not skips(child.name):
+                yield from _walk(child, skips, (*above, real))
 
 
 def path_digest(path: Path) -> str:

@@ -150,11 +150,9 @@ def _unloaded(start: Event) -> Fault | None:
     servers = [at(one, "name") for one in start.get("mcp_servers") or () if at(one, "status") == "failed"]
     plugins = [at(one, "message") or one for one in start.get("plugin_errors") or ()]
     missing = [*(f"the MCP server '{name}' did not start" for name in servers), *map(str, plugins)]
-    return (
-        Fault("configuration", f"Claude Code ran without a part of its setup: {missing[0]}")
-        if missing
-        else None
-    )
+    if not missing:
+        return None
+    return Fault("configuration", f"Claude Code ran without a part of its setup: {missing[0]}")
 
 
 def _api_fault(result: Event, trouble: Event | None) -> Fault | None:

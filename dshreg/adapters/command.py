@@ -8,6 +8,7 @@ from dshreg.errors import DshregError
 from dshreg.files import tail
 
 DEFAULT_COMMAND: str | None = None
+_TEST_OUTPUT = re.compile(r"\s*(FAIL|E  |Assertion|assert)")
 
 _STATUS = r"\b(?:HTTP(?:/[\d.]+)?|status(?:[ _]code)?|error(?: code)?)\W{1,3}"
 # Whole phrases of providers and HTTP clients, so that an agent which merely works on such code is not excused.
@@ -41,8 +42,6 @@ def account(agent: Agent, setting: Setting, end: Exit) -> Account:
     if end.code != 0 and not end.timed_out:
         for line in tail(end.stderr).strip().splitlines()[-3:]:
             for kind, pattern in _FAULTS.items():
-                if re.search(pattern, line, re.IGNORECASE) and not re.match(
-                    r"\s*(FAIL|E  |Assertion|assert)", line
-                ):
+                if re.search(pattern, line, re.IGNORECASE) and not _TEST_OUTPUT.match(line):
                     return Account(Fault(kind, line.strip()[:500]))
     return Account()

@@ -29,11 +29,8 @@ def launch(agent: Agent, setting: Setting) -> Launch:
     task: tuple[str, ...] = ()
     if not line.whole and not since(version, 0, 2):  # later versions read the task from stdin
         fits = "\0" not in setting.prompt and setting.prompt_file.stat().st_size < _LONGEST_ARGUMENT
-        task = (
-            "--",
-            "--",
-            setting.prompt if fits else "See the patch.",
-        )  # a `--` for DSH, and one for its app
+        # A `--` for DSH, and one for its app.
+        task = ("--", "--", setting.prompt if fits else "See the patch.")
         if not fits:
             rows.append({"id": "headless-runner", "config": {"task": setting.prompt}})
 

@@ -169,9 +169,8 @@ def compose(
     """Ask DSH for its merged rows. Only here does it tell of a patch row that matched nothing."""
     argv = [executable, *line.start(list(patches)), "--dump-config"]
     answer = ask(argv, environ)
-    if (
-        answer.returncode
-    ):  # every start rewrites files of the profile, and another may have read them half done
+    # Every start rewrites files of the profile, and another may have read them half done.
+    if answer.returncode:
         answer = ask(argv, environ)
     stderr = answer.stderr
     for copy, path in patches.items():

@@ -10,7 +10,16 @@ from pathlib import Path
 
 from dshreg.adapters import dsh_plugins
 from dshreg.adapters.base import Agent, Fingerprint
-from dshreg.adapters.dsh_command import CommandLine, Composed, compose, home_of, parse, since, write_patches
+from dshreg.adapters.dsh_command import (
+    DEFAULT_PROFILE,
+    CommandLine,
+    Composed,
+    compose,
+    home_of,
+    parse,
+    since,
+    write_patches,
+)
 from dshreg.adapters.events import Event, at
 from dshreg.adapters.survey import Survey, ask, folder_in, locate, read_text, version_of
 from dshreg.errors import DshregError
@@ -29,7 +38,7 @@ def fingerprint(agent: Agent, environ: Mapping[str, str]) -> Fingerprint:
     home = home_of(environ)
     environ = {**environ, "DSH_HOME": str(home)}
     survey = Survey(home, environ)
-    profile = home / "profiles" / (line.profile or agent.profile or "headless")
+    profile = home / "profiles" / (line.profile or agent.profile or DEFAULT_PROFILE)
     layers = [profile / "package.json", profile / "cordis.patch.yml", home / "cordis.patch.yml"]
     survey.watched += [*layers, profile / "pnpm-lock.yaml"]
 

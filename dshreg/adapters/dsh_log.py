@@ -72,9 +72,7 @@ class _Sessions:
                 self._count(at(data, "usage"))
             case "tool/call":
                 self.calls.add(at(data, "callId"), at(data, "name"), at(data, "arguments"))
-            case "tool/result" if at(data, "message", "isError") or at(
-                data, "message", "content", 0, "isError"
-            ):
+            case "tool/result" if _is_error(at(data, "message")):
                 self.calls.fail(at(data, "message", "source", "callId"))
                 self.no_sandbox |= "no sandbox backend is usable" in str(at(data, "message", "content"))
 
@@ -86,6 +84,10 @@ class _Sessions:
                 total(so_far.output_tokens, usage.get("outputTokens")),
                 total(so_far.cached_tokens, usage.get("cacheReadTokens")),
             )
+
+
+def _is_error(message: object) -> bool:
+    return bool(at(message, "isError") or at(message, "content", 0, "isError"))
 
 
 def _coded(error: object) -> Fault | None:

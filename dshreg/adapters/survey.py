@@ -11,7 +11,7 @@ from pathlib import Path
 from dshreg import console
 from dshreg.adapters.base import Agent, Fingerprint
 from dshreg.errors import DshregError
-from dshreg.files import file_digest
+from dshreg.files import file_digest, files_under
 from dshreg.redaction import secret_name
 from dshreg.text import digest
 
@@ -95,14 +95,9 @@ def version_of(program: Iterable[str], environ: Mapping[str, str]) -> str | None
     return found[0] if found and answer.returncode == 0 else None
 
 
-def source_files(path: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def source_files(path: Path) -> Iterator[Path]:
     """The file itself, or the files that people wrote in a folder: no hidden ones, packages or logs."""
-    if path.is_file():
-        yield path
-    elif path.is_dir() and (real := path.resolve()) not in _above:
-        for child in sorted(path.iterdir()):
-            if not _NOT_SOURCE.fullmatch(child.name):
-                yield from source_files(child, (*_above, real))
+    return files_under(path, skips=_NOT_SOURCE.fullmatch)
 
 
 def read_text(path: Path) -> str:

@@ -12,13 +12,8 @@ _REPOSITORY_VARIABLES = frozenset(
     f"GIT_{name}"
     for name in (
         *("DIR", "WORK_TREE", "IMPLICIT_WORK_TREE", "COMMON_DIR", "INDEX_FILE", "PREFIX", "NAMESPACE"),
-        *(
-            "OBJECT_DIRECTORY",
-            "ALTERNATE_OBJECT_DIRECTORIES",
-            "QUARANTINE_PATH",
-            "SHALLOW_FILE",
-            "GRAFT_FILE",
-        ),
+        *("OBJECT_DIRECTORY", "ALTERNATE_OBJECT_DIRECTORIES", "QUARANTINE_PATH"),
+        *("SHALLOW_FILE", "GRAFT_FILE"),
         *("CONFIG", "CONFIG_PARAMETERS", "REPLACE_REF_BASE", "INTERNAL_SUPER_PREFIX", "ATTR_SOURCE"),
     )
 )

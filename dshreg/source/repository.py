@@ -81,8 +81,8 @@ class Repository:
     def _mend(self, ref: str) -> str:
         if self.shallow:
             return (
-                "this clone is shallow, so fetch it (`git fetch --unshallow`, or `fetch-depth:"
-                " 0` in GitHub Actions)"
+                "this clone is shallow, so fetch it (`git fetch --unshallow`, or `fetch-depth: 0`"
+                " in GitHub Actions)"
             )
         return "make a first commit" if ref == "HEAD" else "check its spelling, or fetch it"
 

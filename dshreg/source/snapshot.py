@@ -65,11 +65,10 @@ def build_snapshot(inventory: Inventory, folder: Path) -> Snapshot:
     copytree(inventory.rules.folder, snapshot.rules.folder)
     _copy_objects(inventory, snapshot)
     written = _write_loose_files(inventory, snapshot)
-    lines = [
-        f"{node.mode}"
-        f" {written[path] if path in written or isinstance(node, tree.Loose) else node.oid}\t{path}"
-        for path, node in inventory.files.items()
-    ]
+    lines = []
+    for path, node in inventory.files.items():
+        oid = written[path] if path in written or isinstance(node, tree.Loose) else node.oid
+        lines.append(f"{node.mode} {oid}\t{path}")
     snapshot.git("update-index", "-z", "--index-info", stdin=join_paths(lines))
     commit = _commit(inventory, snapshot.git("write-tree"))
     (snapshot.git_dir / "HEAD").write_text(
