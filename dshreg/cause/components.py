@@ -7,6 +7,7 @@ from itertools import combinations
 
 from dshreg.adapters.base import Patch
 from dshreg.cause import pieces
+from dshreg.cause.ledger import Enabled
 from dshreg.inputs.case import Case
 from dshreg.inputs.suite import SpecComponent
 from dshreg.plan.planner import Config, Planner, RunPlan
@@ -14,7 +15,6 @@ from dshreg.source import tree
 from dshreg.source.objects import FILE, LINK
 from dshreg.text import digest
 
-Enabled = frozenset[str]
 PROBE_PREFIX = "cause-"
 
 
@@ -32,8 +32,10 @@ class Components:
     def config(self, enabled: Enabled) -> Config:
         """The endpoints are the labels themselves, so their stored trials serve."""
         everything = enabled == self.words.keys()
-        if not enabled or (everything and self.all):
-            return self.all if enabled and self.all else self.none
+        if not enabled:
+            return self.none
+        if everything and self.all:
+            return self.all
         name = PROBE_PREFIX + ("all" if everything else digest(sorted(enabled))[:10])
         return replace(
             self.mixed(enabled), name=name, components=tuple(one for one in self.words if one in enabled)
@@ -131,9 +133,8 @@ def _variables(old: Config, new: Config) -> _Found:
             config, agent=replace(config.agent, env={n: v for n, v in values.items() if v is not None})
         )
 
-    return {
-        f"env:{name}": f"the variable {name}" for name in names if before.get(name) != after.get(name)
-    }, switch
+    changed = [name for name in names if before.get(name) != after.get(name)]
+    return {f"env:{name}": f"the variable {name}" for name in changed}, switch
 
 
 def _patch_rows(old: Config, new: Config) -> _Found:
@@ -156,20 +157,20 @@ def _patch_rows(old: Config, new: Config) -> _Found:
 
 def _files(baseline: RunPlan, candidate: RunPlan) -> Iterator[_Found]:
     overlaid = sorted({*baseline.config.files, *candidate.config.files})
-    old, new = (
-        {
-            name: file
-            for path in overlaid
-            if (node := tree.lookup(plan.source.root, path))
-            for name, file in tree.files(node, path).items()
-        }
-        for plan in (baseline, candidate)
-    )
+    old, new = _files_at(baseline, overlaid), _files_at(candidate, overlaid)
     algorithm = baseline.source.repository.algorithm
     for path in sorted({*old, *new}):
         before, after = old.get(path), new.get(path)
         if (before and tree.identity(before, algorithm)) != (after and tree.identity(after, algorithm)):
             yield _sections(path, before, after) or _whole_file(path, after)
+
+
+def _files_at(plan: RunPlan, paths: list[str]) -> dict[str, tree.Stored | tree.Loose]:
+    found: dict[str, tree.Stored | tree.Loose] = {}
+    for path in paths:
+        if node := tree.lookup(plan.source.root, path):
+            found |= tree.files(node, path)
+    return found
 
 
 def _whole_file(path: str, after: tree.Node | None) -> _Found:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -10,6 +9,7 @@ from typing import Generic, TypeVar
 import yaml
 
 from dshreg.adapters.base import Patch
+from dshreg.text import numbered
 
 T = TypeVar("T")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
@@ -30,9 +30,8 @@ def align(old: Iterable[tuple[str, T]], new: Iterable[tuple[str, T]]) -> list[Pi
     before, after = _numbered(old), _numbered(new)
     old_names, new_names = list(before), list(after)
     pieces: list[Piece[T]] = []
-    for kind, i, i_end, j, j_end in difflib.SequenceMatcher(
-        None, old_names, new_names, autojunk=False
-    ).get_opcodes():
+    matcher = difflib.SequenceMatcher(None, old_names, new_names, autojunk=False)
+    for kind, i, i_end, j, j_end in matcher.get_opcodes():
         pieces += [
             Piece(name, before[name], after[name] if kind == "equal" else None) for name in old_names[i:i_end]
         ]
@@ -41,12 +40,9 @@ def align(old: Iterable[tuple[str, T]], new: Iterable[tuple[str, T]]) -> list[Pi
 
 
 def _numbered(named: Iterable[tuple[str, T]]) -> dict[str, T]:
-    seen: Counter[str] = Counter()
-    found = {}
-    for name, value in named:
-        seen[name] += 1
-        found[name if seen[name] == 1 else f"{name} ({seen[name]})"] = value
-    return found
+    pairs = list(named)
+    names = numbered(name for name, _ in pairs)
+    return dict(zip(names, (value for _, value in pairs), strict=True))
 
 
 def mix(pieces: Sequence[Piece[T]], is_on: Callable[[str], bool]) -> list[T]:
@@ -59,11 +55,10 @@ def sections(text: str) -> list[tuple[str, str]]:
     starts, fence = {0: ""}, ""
     for number, line in enumerate(lines):
         if opened := _FENCE.match(line):
-            fence = (
-                ""
-                if fence and line.strip().startswith(fence) and not line.strip(" \r\n`~")
-                else fence or opened[1]
-            )
+            if not fence:
+                fence = opened[1]
+            elif line.strip().startswith(fence) and not line.strip(" \r\n`~"):
+                fence = ""
         elif not fence and (heading := _HEADING.match(line.lstrip("\ufeff"))):
             starts[number] = heading[1]
         elif not fence and number and _UNDERLINE.match(line) and _stands_alone(lines, number - 1):
@@ -81,9 +76,8 @@ def _stands_alone(lines: list[str], number: int) -> bool:
 
 
 def join_sections(bodies: Sequence[str]) -> str:
-    return "".join(body if body.endswith("\n") else body + "\n" for body in bodies[:-1]) + "".join(
-        bodies[-1:]
-    )
+    ended = [body if body.endswith("\n") else body + "\n" for body in bodies[:-1]]
+    return "".join([*ended, *bodies[-1:]])
 
 
 def rows(patch: Patch) -> list[tuple[str, Patch]]:
@@ -99,11 +93,9 @@ def rows(patch: Patch) -> list[tuple[str, Patch]]:
 
 
 def _field(row: yaml.Node, name: str) -> yaml.Node | None:
-    return (
-        next((value for key, value in row.value if key.value == name), None)
-        if isinstance(row, yaml.MappingNode)
-        else None
-    )
+    if not isinstance(row, yaml.MappingNode):
+        return None
+    return next((value for key, value in row.value if key.value == name), None)
 
 
 def _id(row: yaml.Node) -> str:
@@ -115,16 +107,13 @@ def _split_insert(row: yaml.Node) -> list[tuple[str, yaml.Node]]:
     inserted = _field(row, "insert")
     if not isinstance(inserted, yaml.SequenceNode):
         return [(_id(row), row)]
-    return [
-        (
-            _id(entry),
-            yaml.MappingNode(
-                row.tag,
-                [(k, yaml.SequenceNode(v.tag, [entry]) if v is inserted else v) for k, v in row.value],
-            ),
-        )
-        for entry in inserted.value
-    ]
+
+    def inserting_only(entry: yaml.Node) -> yaml.Node:
+        alone = yaml.SequenceNode(inserted.tag, [entry])
+        fields = [(key, alone if value is inserted else value) for key, value in row.value]
+        return yaml.MappingNode(row.tag, fields)
+
+    return [(_id(entry), inserting_only(entry)) for entry in inserted.value]
 
 
 def _as_list(row: yaml.Node) -> str:

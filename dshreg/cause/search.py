@@ -9,9 +9,10 @@ from dshreg.cause.confirm import CONFIRMATION_ODDS, Confirmation, check_to_expla
 from dshreg.cause.ledger import NOTHING, Draw, Enabled, Ledger, OutOfBudget, failures
 from dshreg.cause.narrow import narrow
 
-__all__ = ["DEFAULT_BUDGET", "Draw", "Finding", "Interrupted", "Probe", "find_cause"]
+__all__ = ["DEFAULT_BUDGET", "DEFAULT_TRIALS", "Draw", "Finding", "Interrupted", "Probe", "find_cause"]
 
 DEFAULT_BUDGET = 200
+DEFAULT_TRIALS = 3
 _FIRST_DOUBT = 0.05
 _WRONG_TURNS = 3
 
@@ -55,7 +56,7 @@ def find_cause(
     components: Sequence[str],
     draw: Draw,
     *,
-    trials: int = 3,
+    trials: int = DEFAULT_TRIALS,
     budget: int = DEFAULT_BUDGET,
     describe: Callable[[str], str] = str,
     check_rest: bool = True,

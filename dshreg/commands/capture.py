@@ -19,14 +19,14 @@ from dshreg.capture.rules import Rules
 from dshreg.capture.tree import Tree
 from dshreg.errors import PASSED, DshregError
 from dshreg.files import write_whole
-from dshreg.inputs.suite import case_files
+from dshreg.inputs.case import MAX_TRIALS
+from dshreg.inputs.suite import CASE_SUFFIXES, case_files
 from dshreg.inputs.syntax import MAX_BYTES, decode, read_text
 from dshreg.project import Project
 from dshreg.redaction import MASK
 from dshreg.text import one_line
 
 _AGENTS = [name for name in ADAPTERS if name != "command"]
-_MOST_TRIALS = 1000
 _MOST_NOTES = 10
 
 
@@ -98,18 +98,18 @@ def _usual_adapter(cases: Path) -> str:
 
 
 def _check(args: argparse.Namespace) -> None:
-    if not 1 <= args.trials <= _MOST_TRIALS:
-        raise DshregError(f"--trials is {args.trials}; give a number from 1 to {_MOST_TRIALS}")
+    if not 1 <= args.trials <= MAX_TRIALS:
+        raise DshregError(f"--trials is {args.trials}; give a number from 1 to {MAX_TRIALS}")
     if args.prompt is not None and args.prompt_file is not None:
         raise DshregError("--prompt and --prompt-file both give the task; keep one")
     texts = {
         "--profile": [] if args.profile is None else [args.profile],
         "--check-command": args.check_command,
         "--ref": [args.ref or "HEAD"],
+        "--allow-path": args.allow_path,
+        "--forbid-path": args.forbid_path,
     }
-    for flag, values in (
-        texts | {"--allow-path": args.allow_path, "--forbid-path": args.forbid_path}
-    ).items():
+    for flag, values in texts.items():
         for value in values:
             if not value.strip():
                 raise DshregError(f"{flag} is empty; give it a value, or leave it out")
@@ -221,10 +221,11 @@ def _refuse_overwrite(path: Path, force: bool) -> None:
         raise DshregError(f"{path} is a folder; name a file with --out")
     if os.path.lexists(path) and not force:
         raise DshregError(f"{path} exists; choose another id, or pass --force to replace it")
-    twins = (path.with_name(path.stem + suffix) for suffix in (".yaml", ".yml", ".json"))
-    if twin := next(
-        (twin for twin in twins if twin != path and twin.exists() and path.parent.name == "cases"), None
-    ):
-        raise DshregError(
-            f"{twin} has that id already; choose another, or replace it with --force --out {twin}"
-        )
+    if path.parent.name != "cases":
+        return
+    for suffix in CASE_SUFFIXES:
+        twin = path.with_name(path.stem + suffix)
+        if twin != path and twin.exists():
+            raise DshregError(
+                f"{twin} has that id already; choose another, or replace it with --force --out {twin}"
+            )

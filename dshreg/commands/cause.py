@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from dshreg.cause.search import DEFAULT_BUDGET
+from dshreg.cause.search import DEFAULT_BUDGET, DEFAULT_TRIALS
 from dshreg.commands import options
 from dshreg.errors import DshregError
 from dshreg.graph.loader import Loader, run_doit
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    cases = (*args.case, *args.cases)
+    cases = options.cases_of(args)
     if len(cases) != 1 or Path(cases[0]).is_dir():
         raise DshregError("name one case, as in `dshreg cause --case FILE`")
     project = Project.around(Path.cwd(), args.output_root)
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
         labels=tuple(args.between or (label.name for label in recorded if without_suite)),
         recorded_labels=recorded,
         suite_labels=bool(args.suite or not args.spec),
-        trials=args.trials or 3,
+        trials=args.trials or DEFAULT_TRIALS,
         sample=options.sample_of(args),
         spec=args.spec,
         budget=args.budget,

@@ -33,10 +33,8 @@ def _amount(option: str, units: dict[str, int], example: str) -> Callable[[str],
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    older_than, max_size = (
-        _amount("--older-than", _SECONDS, "30d or 12h"),
-        _amount("--max-size", _BYTES, "500MB or 2GB"),
-    )
+    older_than = _amount("--older-than", _SECONDS, "30d or 12h")
+    max_size = _amount("--max-size", _BYTES, "500MB or 2GB")
     parser.add_argument("--older-than", type=older_than, metavar="AGE", help="such as 30d or 12h")
     parser.add_argument("--max-size", type=max_size, metavar="SIZE", help="such as 2GB; the oldest go first")
     parser.add_argument("-n", "--dry-run", action="store_true", help="only say what would go")

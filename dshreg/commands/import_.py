@@ -14,8 +14,8 @@ from dshreg.importers.clones import File
 from dshreg.importers.omnicode import Options, grader_files, import_record, suite_file
 from dshreg.importers.output import differs, write_files
 from dshreg.importers.records import Entry, Unusable, parse_record, read_entries
+from dshreg.inputs.case import MAX_TRIALS
 from dshreg.inputs.document import shown
-from dshreg.plan.matrix import MAX_TRIALS
 from dshreg.project import Project
 from dshreg.text import count, one_line, printable
 

@@ -82,9 +82,8 @@ def main(args: argparse.Namespace) -> int:
         return 0
     files = {project.suite: _suite(project.root)}
     if not (project.cases.is_dir() and case_files(project.cases)):
-        note = next(
-            name for n in range(1000) if not (project.root / (name := f"ABOUT{n or ''}.txt")).exists()
-        )
+        names = (f"ABOUT{number or ''}.txt" for number in range(1000))
+        note = next(name for name in names if not (project.root / name).exists())
         runner = _STAND_IN.format(note=note) if args.adapter == "command" else f"  adapter: {args.adapter}"
         files[project.home / "cases/example.yaml"] = _CASE.format(commit=commit, runner=runner, note=note)
     for path, text in files.items():

@@ -1,4 +1,4 @@
-"""The options that `run` and `plan` share, and the types of others."""
+"""The options that several verbs share, and the request that they add up to."""
 
 import argparse
 import os
@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dshreg import console
-from dshreg.plan.matrix import MAX_TRIALS, Request, parse_shard, whole_number
+from dshreg.inputs.case import MAX_TRIALS
+from dshreg.plan.matrix import Request, parse_shard, whole_number
 
 
 def number(name: str, most: int) -> Callable[[str], int]:
@@ -22,8 +23,8 @@ def add_cases(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--suite", type=Path, metavar="F", help="default: .dsh-regression/suite.yaml")
 
 
-def add_trials(parser: argparse.ArgumentParser, default: str) -> None:
-    parser.add_argument("--trials", type=number("--trials", MAX_TRIALS), metavar="N", help=default)
+def add_trials(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument("--trials", type=number("--trials", MAX_TRIALS), metavar="N", help=about)
     sample = parser.add_mutually_exclusive_group()
     sample.add_argument(
         "--sample", default="", metavar="NAME", help="name another, independent set of trials"
@@ -59,6 +60,10 @@ def add_output_root(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-root", type=Path, metavar="DIR", help="default: .dsh-regression/runs")
 
 
+def cases_of(args: argparse.Namespace) -> tuple[str, ...]:
+    return (*args.case, *args.cases)
+
+
 def sample_of(args: argparse.Namespace) -> str:
     if not args.fresh:
         return str(args.sample)
@@ -69,11 +74,11 @@ def sample_of(args: argparse.Namespace) -> str:
 
 def uses_suite(args: argparse.Namespace) -> bool:
     """An id names a case of the suite. A path names a case by itself, as it does in the original tool."""
-    return bool(args.suite) or not any(map(os.path.exists, (*args.case, *args.cases)))
+    return bool(args.suite) or not any(map(os.path.exists, cases_of(args)))
 
 
 def request_of(args: argparse.Namespace) -> Request:
-    cases = (*args.case, *args.cases)
+    cases = cases_of(args)
     return Request(
         cases=cases,
         suite=args.suite,

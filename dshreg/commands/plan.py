@@ -40,8 +40,6 @@ def _step(session: Session, plan: RunPlan, number: int) -> tuple[str, str]:
     if isinstance(decision, RunAgent):
         return "run", decision.obstacle or what_changed(session.store, plan, number)
     old = f"{age(seconds_since(decision.kept.attempt.started_at) or 0)} old"
-    return (
-        ("regrade", f"these checks have not judged it; {old}")
-        if isinstance(decision, Regrade)
-        else ("reuse", old)
-    )
+    if isinstance(decision, Regrade):
+        return "regrade", f"these checks have not judged it; {old}"
+    return "reuse", old

@@ -5,7 +5,7 @@ from pathlib import Path
 from dshreg import console
 from dshreg.commands import options
 from dshreg.engine import Engine
-from dshreg.errors import FAILED, NO_VERDICT, DshregError
+from dshreg.errors import NO_VERDICT, PASSED, DshregError
 from dshreg.inputs.case import Case
 from dshreg.inputs.suite import load_spec
 from dshreg.plan.matrix import Matrix, Request, load_matrix
@@ -21,9 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    project, cases = Project.around(Path.cwd()), (*args.case, *args.cases)
-    request = Request(cases=cases, suite=args.suite, suite_labels=options.uses_suite(args))
-    matrix, planner, codes = load_matrix(project, request), Planner(), set()
+    project = Project.around(Path.cwd())
+    request = Request(cases=options.cases_of(args), suite=args.suite, suite_labels=options.uses_suite(args))
+    matrix = load_matrix(project, request)
+    planner = Planner()
+    codes = []
     if matrix.suite and matrix.suite.cause:
         load_spec(matrix.suite.cause)
     engine = Engine(project, planner, Store(project.store), request)
@@ -31,8 +33,8 @@ def main(args: argparse.Namespace) -> int:
         for case in matrix.cases:
             proof = _validate(engine, matrix, case)
             console.result(f"{one_line(case.id)}: {proof.message}")
-            codes.add(proof.code)
-    return NO_VERDICT if NO_VERDICT in codes else FAILED if FAILED in codes else 0
+            codes.append(proof.code)
+    return max(codes, default=PASSED)  # no verdict outweighs a failure
 
 
 def _validate(engine: Engine, matrix: Matrix, case: Case) -> Proof:

@@ -10,8 +10,9 @@ from doit.task import Task
 
 from dshreg import console
 from dshreg.cause import components as catalogue
-from dshreg.cause.components import PROBE_PREFIX, Components, Enabled
-from dshreg.cause.search import DEFAULT_BUDGET, Finding, Interrupted, find_cause
+from dshreg.cause.components import PROBE_PREFIX, Components
+from dshreg.cause.ledger import Enabled
+from dshreg.cause.search import DEFAULT_BUDGET, DEFAULT_TRIALS, Finding, Interrupted, find_cause
 from dshreg.errors import FAILED, NO_VERDICT, PASSED, DshregError
 from dshreg.graph.actions import make_task, task_name
 from dshreg.graph.session import Session
@@ -27,8 +28,6 @@ from dshreg.results.records import Cause, Probe
 from dshreg.results.runfile import CAUSE_FILE
 from dshreg.text import one_line
 from dshreg.trial.process import cancelled
-
-DEFAULT_TRIALS = 3
 
 
 def cause_tasks(
@@ -69,7 +68,7 @@ def _spec(session: Session) -> Path | None:
 
 
 def _result_file(session: Session, case: Case) -> Path:
-    return session.run_file(session.plans[case.id][0]).parent.with_name(CAUSE_FILE)
+    return session.case_folder(case.id) / CAUSE_FILE
 
 
 class _Search:
@@ -158,9 +157,8 @@ class _Search:
             view, found = self.session.view(plan), judged.get(enabled)
             ordered = tuple(name for name in self.components.words if name in enabled)
             outcome = found.outcome if found and not view.errors else "error"
-            probes.append(
-                Probe(ordered, outcome, str(view.file), *((found.failed, found.trials) if found else (0, 0)))
-            )
+            failed, trials = (found.failed, found.trials) if found else (0, 0)
+            probes.append(Probe(ordered, outcome, str(view.file), failed, trials))
         return tuple(probes)
 
 
@@ -169,15 +167,15 @@ def _find(session: Session, case: Case) -> BaseFail | None:
     if cancelled.is_set():
         return None
     session.progress.close()
-    files = [_result_file(session, case), *([session.request.cause_out] if session.request.cause_out else [])]
+    files = [_result_file(session, case)]
+    if session.request.cause_out:
+        files.append(session.request.cause_out)
     for file in files:
         write_json(file, codec.dump(cause))
     members = ", ".join(map(one_line, cause.minimal_set)) or "(none)"
     console.result(f"{cause.status}: {members}\n{cause.explanation}")
     console.path(files[-1].absolute())
     refresh_reports(session)
-    return ending(
-        session,
-        NO_VERDICT if cause.errored else PASSED if cause.status == "confirmed" else FAILED,
-        cause.status,
-    )
+    if cause.errored:
+        return ending(session, NO_VERDICT, cause.status)
+    return ending(session, PASSED if cause.status == "confirmed" else FAILED, cause.status)

@@ -29,6 +29,10 @@ from dshreg.project import Project
 _OURS = ("trial", "run", "report", "cause", "gate")
 
 
+def _matches(task: str, wanted: str) -> bool:
+    return fnmatchcase(task, wanted) if "*" in wanted else task == wanted
+
+
 @dataclass(frozen=True)
 class _Invocation:
     """What doit was asked to do."""
@@ -39,7 +43,7 @@ class _Invocation:
     options: dict[str, Any]
 
     def selects(self, name: str) -> bool:
-        return any(fnmatchcase(name, wanted) if "*" in wanted else name == wanted for wanted in self.selected)
+        return any(_matches(name, wanted) for wanted in self.selected)
 
     def names(self, name: str) -> bool:
         """Selected by itself or with its group, not just as another task's dependency."""
@@ -133,8 +137,10 @@ def _open(request: Request, asked: _Invocation, live: bool) -> Session:
 
 
 def _tasks(session: Session, asked: _Invocation, announce: verdicts.Announce) -> list[Task]:
-    trials, derived = session.trials(), [verdicts.shard_gate_task(session)] if session.request.shard else []
-    if not session.request.shard:
+    trials = session.trials()
+    if session.request.shard:
+        derived = [verdicts.shard_gate_task(session)]
+    else:
         causes, endpoints = cause_tasks(session, asked.names, dormant=not asked.selected)
         trials += [(plan, number) for plan in endpoints for number in plan.numbers]
         runs = [
@@ -142,12 +148,9 @@ def _tasks(session: Session, asked: _Invocation, announce: verdicts.Announce) ->
             for plans in session.plans.values()
             for plan in plans
         ]
+        runs += [run_task(session, plan, named=False) for plan in endpoints]
         derived = [
-            *actions.group(
-                "run",
-                "write each label's run.json",
-                [*runs, *(run_task(session, p, False) for p in endpoints)],
-            ),
+            *actions.group("run", "write each label's run.json", runs),
             *actions.group("cause", "find the components that make a case fail", causes),
             *verdicts.report_tasks(session, asked.selects),
             verdicts.gate_task(session, announce),
@@ -178,11 +181,11 @@ def _needed(tasks: list[Task], asked: _Invocation) -> set[str]:
 
 def _refuse_unknown(tasks: list[Task], asked: _Invocation, names: Sequence[str]) -> None:
     """doit exits with 0 for a wildcard that matches nothing, and crashes on `info` of an unknown task."""
+    if asked.command not in ("run", "info"):
+        return
     known = [task.name for task in tasks]
-    for name in names if asked.command in ("run", "info") else ():
-        if not any(map(_Invocation("", [name], {}).selects, known)) and not any(
-            name in task.targets for task in tasks
-        ):
+    for name in names:
+        if not any(_matches(task.name, name) or name in task.targets for task in tasks):
             raise DshregError(f"there is no task '{name}'; {did_you_mean(name, known)}")
 
 

@@ -30,6 +30,11 @@ Wanted = tuple[RunPlan, int]
 """A trial: its run, and its number."""
 
 
+def plans_of(trials: Iterable[Wanted]) -> list[RunPlan]:
+    """Each plan once. A plan cannot be hashed, so it is told by its identity."""
+    return list({id(plan): plan for plan, _ in trials}.values())
+
+
 class Session:
     def __init__(self, project: Project, request: Request, jobs: int = 1, live: bool = False) -> None:
         self.project = project
@@ -60,11 +65,9 @@ class Session:
                 console.warn(
                     f"the label '{config.name}' runs without {path}, since its source has no such file"
                 )
-        return (
-            [replace(plan, gate=gate, first_look=trials) for plan in plans]
-            if gate == "significant"
-            else plans
-        )
+        if gate == "significant":
+            return [replace(plan, gate=gate, first_look=trials) for plan in plans]
+        return plans
 
     def trials(self) -> list[Wanted]:
         """This invocation's trials. A shard's share depends on the suite alone, never on what is stored."""
@@ -72,9 +75,8 @@ class Session:
         if not self.request.shard:
             return every
         index, shards = self.request.shard
-        return sorted(every, key=lambda one: (one[0].case.id, one[0].config.name, one[1]))[
-            index - 1 :: shards
-        ]
+        every.sort(key=lambda trial: (trial[0].case.id, trial[0].config.name, trial[1]))
+        return every[index - 1 :: shards]
 
     @property
     def engine(self) -> "Engine":
@@ -102,7 +104,7 @@ class Session:
         """Refuse whatever cannot work before any agent starts."""
         wanted = list(trials)
         pending = [(plan, number) for plan, number in wanted if not self.is_done(plan, number)]
-        for plan in {id(plan): plan for plan, _ in pending}.values():
+        for plan in plans_of(pending):
             self.engine.preparer.job(plan, 1)
             self._warn_before_paying(plan)
         if pending:
@@ -112,13 +114,10 @@ class Session:
     def _warn_before_paying(self, plan: RunPlan) -> None:
         if plan.fingerprint.parts.get(EXECUTABLE) == MISSING:
             console.warn(f"the agent {command_of(plan.config.agent)} is not installed, or not on PATH")
+        if not plan.first_look:
+            return
         most = max(plan.trials, plan.case.max_trials or 0)
-        if (
-            plan.first_look
-            and not look(
-                [], [], trials=plan.first_look, max_trials=most, comparisons=self.comparisons
-            ).can_fire
-        ):
+        if not look([], [], trials=plan.first_look, max_trials=most, comparisons=self.comparisons).can_fire:
             console.warn(
                 f"with {most} trials at most, no case can fail `gate: significant` alone; raise run.max_trials"
             )
@@ -134,6 +133,10 @@ class Session:
 
     def run_file(self, plan: RunPlan) -> Path:
         return run_folder(self.project, plan) / RUN_FILE
+
+    def case_folder(self, case_id: str) -> Path:
+        """It holds the case's runs, the list of the latest, and its cause."""
+        return run_folder(self.project, self.plans[case_id][0]).parent
 
     def run_is_written(self, plan: RunPlan) -> bool:
         results = [self.result(plan, number) for number in plan.numbers]
@@ -169,9 +172,8 @@ class Session:
     def warn_of_other_environments(self) -> None:
         now = set(inherited_summary().split())
         then = {result.attempt.inherited for result in self._results.values() if result and result.reused}
-        if names := sorted(
-            {entry.rpartition(":")[0] for summary in then for entry in now ^ set(summary.split())}
-        ):
+        unlike = {entry for summary in then for entry in now ^ set(summary.split())}
+        if names := sorted({entry.rpartition(":")[0] for entry in unlike}):
             console.warn(
                 f"reused trials ran under other values of {some(names)};"
                 " if the agent depends on one, name it in runner.inputs.env"

@@ -8,7 +8,7 @@ from doit.task import Task
 
 from dshreg.files import remove, write_whole
 from dshreg.graph.actions import Adopt, make_task, run_nested, task_name
-from dshreg.graph.session import Session, Wanted
+from dshreg.graph.session import Session, Wanted, plans_of
 from dshreg.inputs.document import shown
 from dshreg.plan.decide import slot_of
 from dshreg.plan.planner import RunPlan
@@ -30,7 +30,7 @@ def _target(session: Session, plan: RunPlan, number: int) -> str:
 
 
 def trial_tasks(session: Session, trials: Sequence[Wanted]) -> list[Task]:
-    inputs = {id(plan): _inputs(session, plan) for plan in {id(plan): plan for plan, _ in trials}.values()}
+    inputs = {id(plan): _inputs(session, plan) for plan in plans_of(trials)}
     return [
         make_task(
             trial_name(plan, number),

@@ -6,7 +6,8 @@ from doit import doit_cmd
 
 from dshreg import console
 from dshreg.errors import DshregError, did_you_mean
-from dshreg.plan.matrix import MAX_MATRIX, MAX_TRIALS, Request, parse_shard, whole_number
+from dshreg.inputs.case import MAX_TRIALS
+from dshreg.plan.matrix import MAX_MATRIX, Request, parse_shard, whole_number
 
 VARIABLES = ("suite", "cases", "labels", "trials", "sample", "spec", "budget", "shard", "scheduler")
 

@@ -65,7 +65,7 @@ def report_tasks(session: Session, selected: Callable[[str], bool]) -> list[Task
 
 
 def _case_records(session: Session, case_id: str) -> list[Path]:
-    folder = session.run_file(session.plans[case_id][0]).parent.parent
+    folder = session.case_folder(case_id)
     return [folder / LATEST_FILE, folder / CAUSE_FILE]
 
 

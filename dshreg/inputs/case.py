@@ -10,6 +10,8 @@ from dshreg.inputs.document import Section, read_document, refuse_duplicates
 from dshreg.inputs.runner import read_runner, with_settings
 from dshreg.results.policy import required_share
 
+MAX_TRIALS = 1000
+
 
 @dataclass(frozen=True)
 class Fixture:
@@ -37,6 +39,7 @@ class Case:
     reference: Reference | None
     trials: int
     max_trials: int | None
+    pass_policy: str | float
     checks: tuple[Check, ...]
     document: Section
     """The file as it was read: for `run.json`, and for messages that name a line."""
@@ -49,9 +52,10 @@ class Case:
 def load_case(path: Path) -> Case:
     root = read_document(path, "case")
     run = root.section("run")
-    if run.get("max_trials", 1000) < run.get("trials", 1):
+    if run.get("max_trials", MAX_TRIALS) < run.get("trials", 1):
         raise run.error("max_trials", f"is less than trials ({run.get('trials')}); raise it")
-    if (required_share(run.get("pass_policy", "all")) or 0) > 1:
+    pass_policy = run.get("pass_policy", "all")
+    if (required_share(pass_policy) or 0) > 1:
         raise run.error("pass_policy", "is more than 1; write a fraction such as 2/3")
     return Case(
         id=root.get("id"),
@@ -61,6 +65,7 @@ def load_case(path: Path) -> Case:
         reference=_reference(root.section("task").section("reference")),
         trials=run.get("trials", 1),
         max_trials=run.get("max_trials"),
+        pass_policy=pass_policy,
         checks=_checks(root.sections("checks")),
         document=root,
     )

@@ -100,8 +100,11 @@ def _hide_all(data: Any) -> None:
     """A complaint quotes the wrong value, which may hold a secret."""
     if isinstance(data, dict):
         console.hide({name: value for name, value in data.items() if isinstance(value, str)})
-    for child in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        _hide_all(child)
+        for child in data.values():
+            _hide_all(child)
+    elif isinstance(data, list):
+        for child in data:
+            _hide_all(child)
 
 
 def refuse_duplicates(sections: Iterable[Section], noun: str) -> None:

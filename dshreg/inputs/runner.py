@@ -21,19 +21,21 @@ def read_runner(runner: Section) -> Settings:
             raise errors.error(
                 "patterns", f"has '{pattern}', which is no regular expression ({error})"
             ) from None
-    fields = (
-        *(
-            (name, runner, name, runner.get(name))
-            for name in ("adapter", "command", "profile", "timeout_seconds")
-        ),
-        ("args", runner, "args", runner.texts("args")),
-        ("env", runner, "env", runner.env()),
-        ("input_files", inputs, "files", tuple(inputs.existing("files", f) for f in inputs.texts("files"))),
-        ("input_env", inputs, "env", inputs.texts("env")),
-        ("error_exit_codes", errors, "exit_codes", tuple(errors.get("exit_codes", ()))),
-        ("error_patterns", errors, "patterns", errors.texts("patterns")),
-    )
-    return {field: value for field, section, name, value in fields if name in section.data}
+    scalars = ("adapter", "command", "profile", "timeout_seconds")
+    settings: Settings = {name: runner.get(name) for name in scalars if name in runner.data}
+    if "args" in runner.data:
+        settings["args"] = runner.texts("args")
+    if "env" in runner.data:
+        settings["env"] = runner.env()
+    if "files" in inputs.data:
+        settings["input_files"] = tuple(inputs.existing("files", path) for path in inputs.texts("files"))
+    if "env" in inputs.data:
+        settings["input_env"] = inputs.texts("env")
+    if "exit_codes" in errors.data:
+        settings["error_exit_codes"] = tuple(errors.get("exit_codes"))
+    if "patterns" in errors.data:
+        settings["error_patterns"] = errors.texts("patterns")
+    return settings
 
 
 def read_patches(section: Section) -> tuple[Patch, ...]:

@@ -142,9 +142,7 @@ def _wrong_value(rule: str, schema: Schema, value: Any) -> str:
         return "is empty; give it a value, or remove it"
     if rule == "type":
         wanted = _types(schema)[0]
-        mend = (
-            QUOTE_IT if wanted == "string" else "write it as a [list]" if wanted == "array" else "correct it"
-        )
+        mend = {"string": QUOTE_IT, "array": "write it as a [list]"}.get(wanted, "correct it")
         return f"must be {_TYPE_NAMES[wanted]}, not {shown}; {mend}"
     bounds = {"minimum": "at least", "exclusiveMinimum": "more than", "maximum": "at most the limit of"}
     if rule in bounds and "description" not in schema:

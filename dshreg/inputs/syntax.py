@@ -86,17 +86,12 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> DshregE
         return DshregError(f"{path}:{tabbed[0] + 1}: a tab in the indentation; indent with spaces")
     unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
     number = numbers[-1 if unclosed else 0]
-    if odd := [
-        n
-        for n, line in enumerate(lines[: max(numbers) + 1])
-        if re.search(r"^\s*```|(^ *-?|:)[\xa0\u3000]", line)
-    ]:
-        number, mend = (
-            odd[-1],
-            "remove the Markdown fence"
-            if "```" in lines[odd[-1]]
-            else "that is no plain space; type it again",
-        )
+    so_far = enumerate(lines[: max(numbers) + 1])
+    pasted = [index for index, line in so_far if re.search(r"^\s*```|(^ *-?|:)[\xa0\u3000]", line)]
+    if pasted:
+        number = pasted[-1]
+        fenced = "```" in lines[number]
+        mend = "remove the Markdown fence" if fenced else "that is no plain space; type it again"
     elif "nesting depth" in (error.problem or ""):
         mend = f"the limit is {MAX_DEPTH} levels"
     elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):

@@ -1,6 +1,6 @@
 """For one trial: can the store answer, can its evidence be graded again, or must the agent run?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,13 +54,7 @@ def decide(slot: Slot, plan: RunPlan, temporary: Path | None) -> Decision:
     # After a merge there may be two runs. The one that has been the answer stays the answer.
     answers = {found.attempt for grade in grades if (found := slot.grade(grade.key))}
     for kept in sorted(slot.attempts(), key=lambda kept: kept.folder.name not in answers):
-        known = {
-            grade.steps[result.id]: result
-            for grade in grades
-            if grade.attempt == kept.folder.name
-            for result in grade.checks
-            if result.id in grade.steps
-        }
+        known = _known_results(grades, kept)
         if kept.attempt.redacted_paths:
             obstacle = "the checks changed, and a changed path held a secret, so the stored list is not exact"
         elif known.keys() >= set(plan.grading.steps.values()):
@@ -70,6 +64,17 @@ def decide(slot: Slot, plan: RunPlan, temporary: Path | None) -> Decision:
         else:
             return Regrade(kept, None)
     return RunAgent(obstacle)
+
+
+def _known_results(grades: Iterable[Grade], kept: Kept) -> dict[str, CheckResult]:
+    """What earlier checks found in this attempt's workspace, by step key."""
+    return {
+        grade.steps[result.id]: result
+        for grade in grades
+        if grade.attempt == kept.folder.name
+        for result in grade.checks
+        if result.id in grade.steps
+    }
 
 
 def rebuild_problem(kept: Kept, temporary: Path | None) -> str | None:

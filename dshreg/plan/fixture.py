@@ -36,9 +36,9 @@ def fixture_tree(case: Case, repository: Repository, commit: Commit) -> tree.Nod
 @lru_cache(maxsize=256)
 def _without_our_documents(root: tree.Node, folder: str) -> tree.Node:
     """Drop the cases, suites and specs in a case's folder and the one above it, whichever of them are run now."""
-    for parent in (
-        () if folder.startswith(_HOME) else dict.fromkeys((folder, posixpath.dirname(folder) or "."))
-    ):
+    if folder.startswith(_HOME):
+        return root
+    for parent in dict.fromkeys((folder, posixpath.dirname(folder) or ".")):
         entries = tree.children(tree.lookup(root, parent))
         kept = {
             name: node
@@ -55,9 +55,8 @@ def _is_ours(name: str, node: tree.Node) -> bool:
         return False
     keys = {key.decode() for key in re.findall(rb"^(\w+):", tree.content(node), re.MULTILINE)}
     marks = [("case", "fixture"), ("cause", "components"), ("suite", "cases")]
-    marks += (
-        [("suite", "labels")] if "suite" in name else []
-    )  # other tools' files have a version and labels too
+    if "suite" in name:  # other tools' files have a version and labels too
+        marks.append(("suite", "labels"))
     return any({"version", mark} <= keys <= schema_of(kind)["properties"].keys() for kind, mark in marks)
 
 

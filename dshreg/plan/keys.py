@@ -35,9 +35,8 @@ def agent_settings(agent: Agent) -> dict[str, str]:
         "runner.timeout_seconds": str(float(agent.timeout_seconds)).removesuffix(".0"),
         "runner.errors": json.dumps(errors, ensure_ascii=False) if any(errors) else "",
         "profile": agent.profile or "",
-        "patches": ", ".join(
-            dict.fromkeys(patch.path.name for patch in agent.patches)
-        ),  # fingerprinted as rows
+        # Only their names: the fingerprint has their rows.
+        "patches": ", ".join(dict.fromkeys(patch.path.name for patch in agent.patches)),
     }
     settings = {name: value for name, value in settings.items() if value}
     for name, value in sorted(agent.env.items()):

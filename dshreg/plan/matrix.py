@@ -12,14 +12,13 @@ from dshreg.inputs.document import shown
 from dshreg.inputs.suite import Label, Suite, case_files, load_cases, load_suite
 from dshreg.project import Project
 
-MAX_TRIALS = 1000
 MAX_MATRIX = 100_000
 
 
 @dataclass(frozen=True)
 class Request:
     cases: tuple[str, ...] = ()
-    """Files, folders or ids. None means the suite's."""
+    """Files, folders or ids. Empty for the suite's."""
     suite: Path | None = None
     labels: tuple[str, ...] = ()
     recorded_labels: tuple[Label, ...] = ()
@@ -51,11 +50,9 @@ class Matrix:
     def labels_for(self, case: Case) -> list[Label]:
         profile = self.request.profile
         labels = self.labels or [Label(profile or case.agent.profile or "run")]
-        return (
-            [replace(label, runner={**label.runner, "profile": profile}) for label in labels]
-            if profile
-            else labels
-        )
+        if not profile:
+            return labels
+        return [replace(label, runner={**label.runner, "profile": profile}) for label in labels]
 
     def trials_for(self, case: Case) -> int:
         return self.request.trials or case.trials
@@ -84,21 +81,16 @@ def load_matrix(project: Project, request: Request) -> Matrix:
     path = request.suite or (project.suite if project.suite.exists() and not needless else None)
     suite = load_suite(path) if path else None
     matrix = Matrix(suite, _cases(project, suite, request.cases), _labels(suite, request), request)
-    if project.suite.exists() and not (
-        matrix.labels or request.profile or request.spec or request.suite_labels
-    ):
+    configured = matrix.labels or request.profile or request.spec or request.suite_labels
+    if project.suite.exists() and not configured:
         console.warn(
             "a case that is named by its path runs without the suite's labels; name its id, or pass --suite"
         )
     size = sum(map(matrix.trials_for, matrix.cases)) * max(1, len(matrix.labels))
     if size > MAX_MATRIX:
         raise DshregError(f"that is {size:,} trials, over the limit of {MAX_MATRIX:,}; ask for fewer")
-    if (
-        suite
-        and suite.gate != "significant"
-        and len(matrix.labels) > 1
-        and any(c.max_trials for c in matrix.cases)
-    ):
+    asks_for_looks = len(matrix.labels) > 1 and any(case.max_trials for case in matrix.cases)
+    if suite and suite.gate != "significant" and asks_for_looks:
         console.warn(f"{shown(suite.file)}: run.max_trials has no effect without `gate: significant`")
     return matrix
 

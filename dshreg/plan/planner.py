@@ -67,13 +67,8 @@ class RunPlan:
 
     @cached_property
     def id(self) -> str:
-        options = self.case.document.get("run", {})
-        judged = [
-            options.get("pass_policy", "all"),
-            self.gate,
-            self.first_look,
-            self.first_look and self.case.max_trials,
-        ]
+        max_trials = self.first_look and self.case.max_trials
+        judged = [self.case.pass_policy, self.gate, self.first_look, max_trials]
         inputs = digest([self._parts_digest, self.grading.whole, self.trials, judged])
         return f"{safe_name(self.config.name)}-{inputs[:12]}"
 
@@ -146,9 +141,8 @@ class Planner:
 def _warn(plan: RunPlan) -> None:
     for warning in plan.fingerprint.warnings:
         console.warn(warning)
-    for path in (
-        set(uncommitted_agent_files(plan.case, plan.config.agent, plan.source)) - plan.config.files.keys()
-    ):
+    edited = set(uncommitted_agent_files(plan.case, plan.config.agent, plan.source))
+    for path in edited - plan.config.files.keys():
         console.warn(
             f"trials run {path} as committed, without your edits; commit them, or list it in a label's `files`"
         )

@@ -84,9 +84,8 @@ class Preparer:
         folder, _ = tree.follow(plan.source.root, case.fixture.cwd)
         if not tree.is_folder(folder):
             raise DshregError(
-                f"{case.document.where('fixture', 'cwd')}: fixture.cwd {case.fixture.cwd} is not a"
-                " folder of the commit"
-                f" {case.fixture.git_ref}; commit it, and if there are fixture.paths, add it to them"
+                f"{case.document.where('fixture', 'cwd')}: fixture.cwd {case.fixture.cwd} is not a folder of"
+                f" the commit {case.fixture.git_ref}; commit it, and if there are fixture.paths, add it to them"
             )
         inventory = self.inventory(plan.source)
         checks = tuple(check.prepare(_Base(inventory, case.fixture.cwd)) for check in case.checks)

@@ -1,6 +1,5 @@
 """A verdict, folded: what repeats over trials or cases is counted once."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
@@ -10,6 +9,7 @@ from dshreg.results.comparable import Difference
 from dshreg.results.records import Trial
 from dshreg.results.stats import Tally
 from dshreg.results.verdict import WORST_FIRST, CaseVerdict, Comparison, RunView, Verdict
+from dshreg.text import numbered
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,7 @@ def compared(case: CaseVerdict) -> list[tuple[RunView, Comparison | None]]:
 
 def names(case: CaseVerdict) -> list[str]:
     """The runs' labels. A second run of one label, as when yesterday's meets today's, is `label (2)`."""
-    seen: Counter[str] = Counter()
-    found = []
-    for label in (view.run.label for view in case.runs):
-        seen[label] += 1
-        found.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
-    return found
+    return numbered(view.run.label for view in case.runs)
 
 
 def by_label(cases: Iterable[CaseVerdict]) -> dict[str, list[RunView]]:

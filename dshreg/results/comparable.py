@@ -26,10 +26,8 @@ def refuse_unless_comparable(baseline: Run, candidate: Run) -> None:
     unlike = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     one, other = baseline.manifest.content, candidate.manifest.content
     if one and other:
-        if one.tree != other.tree and (one.overlays, one.outside_overlays) != (
-            other.overlays,
-            other.outside_overlays,
-        ):
+        same_outside = one.overlays == other.overlays and one.outside_overlays == other.outside_overlays
+        if one.tree != other.tree and not same_outside:
             unlike.append(f"the fixture's content ({_commits(baseline, candidate)})")
         if one.checks != other.checks and not unlike:
             unlike.append("the files that the checks read")

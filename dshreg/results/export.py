@@ -67,7 +67,7 @@ def build_run(folder: Path, plan: RunPlan, results: Sequence[Result]) -> Run:
         _trial(f"{folder}/trial-{number}", number, result) for number, result in enumerate(results, 1)
     )
     outcomes = [result.outcome for result in results]
-    outcome = run_outcome(outcomes, plan.case.document.get("run", {}).get("pass_policy", "all"))
+    outcome = run_outcome(outcomes, plan.case.pass_policy)
     return Run(
         id=plan.id,
         case_id=plan.case.id,
@@ -149,13 +149,15 @@ def _runtime() -> dict[str, str]:
 def is_written(folder: Path, run: Run, results: Sequence[Result]) -> bool:
     """Whether the folder already says just this. Which trials were reused does not count."""
     found = read_own_run(folder / RUN_FILE)
-    return bool(found and found.run == run) and all(
-        _size(f"{folder}/trial-{number}/{RESULT}") > 0
-        and all(
-            _size(f"{folder}/trial-{number}/{name}") == result.attempt.sizes[name] for name in TRIAL_FILES
-        )
-        for number, result in enumerate(results, 1)
-    )
+    if not found or found.run != run:
+        return False
+    return all(_has_files(f"{folder}/trial-{number}", result) for number, result in enumerate(results, 1))
+
+
+def _has_files(folder: str, result: Result) -> bool:
+    if _size(f"{folder}/{RESULT}") <= 0:
+        return False
+    return all(_size(f"{folder}/{name}") == result.attempt.sizes[name] for name in TRIAL_FILES)
 
 
 def _size(path: str) -> int:
@@ -166,7 +168,9 @@ def _size(path: str) -> int:
 
 
 def copy_trial_files(source: Path, target: Path) -> None:
-    for name in TRIAL_FILES if source != target else ():
+    if source == target:
+        return
+    for name in TRIAL_FILES:
         write_whole(target / name, (source / name).read_bytes() if (source / name).exists() else b"")
 
 

@@ -40,10 +40,10 @@ def record(folder: Path, runs: Mapping[str, str], baseline: str) -> None:
 
 def latest_runs(project: Project, case_ids: Sequence[str] = ()) -> list[RunView]:
     folders = {file.parent.name: file.parent for file in sorted(project.runs.glob(f"*/{LATEST_FILE}"))}
-    for name in [name for name in case_ids if safe_name(name) not in folders]:
-        raise DshregError(
-            f"{name}: no such run.json, and no case of that id has run; {did_you_mean(name, folders)}"
-        )
+    for name in case_ids:
+        if safe_name(name) not in folders:
+            mend = did_you_mean(name, folders)
+            raise DshregError(f"{name}: no such run.json, and no case of that id has run; {mend}")
     views = []
     for folder in [folders[safe_name(name)] for name in case_ids] or folders.values():
         of_case = latest_of_case(folder)
