@@ -100,6 +100,11 @@ def write_whole(path: Path, data: bytes | str) -> None:
         partial.unlink(missing_ok=True)
 
 
+def shown(path: Path | str) -> str:
+    """A path for a message: relative, if it lies under the current folder."""
+    return str(path).removeprefix(os.getcwd() + os.sep)
+
+
 def tail(path: Path, size: int = 4000) -> str:
     """The end of a log as text; empty if the log is gone."""
     try:

@@ -5,8 +5,7 @@ from pathlib import Path
 from dshreg import console
 from dshreg.adapters import ADAPTERS
 from dshreg.errors import DshregError
-from dshreg.files import write_whole
-from dshreg.inputs.document import shown
+from dshreg.files import shown, write_whole
 from dshreg.inputs.suite import case_files
 from dshreg.project import Project
 from dshreg.source.git import GitError

@@ -14,12 +14,12 @@ from dshreg.cause.components import PROBE_PREFIX, Components
 from dshreg.cause.ledger import Enabled
 from dshreg.cause.search import DEFAULT_BUDGET, DEFAULT_TRIALS, Finding, Interrupted, find_cause
 from dshreg.errors import FAILED, NO_VERDICT, PASSED, DshregError
+from dshreg.files import shown
 from dshreg.graph.actions import make_task, task_name
 from dshreg.graph.session import Session
 from dshreg.graph.trials import clean, obtain_now, run_name
 from dshreg.graph.verdicts import ending, refresh_reports
 from dshreg.inputs.case import Case
-from dshreg.inputs.document import shown
 from dshreg.inputs.suite import load_spec
 from dshreg.plan.planner import RunPlan
 from dshreg.results import codec

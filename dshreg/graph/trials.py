@@ -6,10 +6,9 @@ from pathlib import Path
 
 from doit.task import Task
 
-from dshreg.files import remove, write_whole
+from dshreg.files import remove, shown, write_whole
 from dshreg.graph.actions import Adopt, make_task, run_nested, task_name
 from dshreg.graph.session import Session, Wanted, plans_of
-from dshreg.inputs.document import shown
 from dshreg.plan.decide import slot_of
 from dshreg.plan.planner import RunPlan
 from dshreg.project import make_ignored

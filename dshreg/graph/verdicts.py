@@ -12,11 +12,10 @@ from doit.task import Task
 
 from dshreg import console
 from dshreg.errors import FAILED, NO_VERDICT
-from dshreg.files import remove, write_whole
+from dshreg.files import remove, shown, write_whole
 from dshreg.graph.actions import make_task, task_name
 from dshreg.graph.session import Session
 from dshreg.graph.trials import clean, obtain_now, run_name, trial_name
-from dshreg.inputs.document import shown
 from dshreg.project import Project, make_ignored
 from dshreg.reports import FORMATS, render, terminal
 from dshreg.results.latest import LATEST_FILE

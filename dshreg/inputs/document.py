@@ -9,8 +9,9 @@ from typing import Any
 
 from dshreg import console
 from dshreg.errors import DshregError
+from dshreg.files import shown
 from dshreg.globs import Globs
-from dshreg.inputs.schema import Place, dotted, schema_of, typed, violations
+from dshreg.inputs.schema import KeyPath, dotted, schema_of, typed, violations
 from dshreg.inputs.syntax import read_yaml
 from dshreg.redaction import is_secret
 
@@ -19,8 +20,8 @@ from dshreg.redaction import is_secret
 class Section:
     file: Path
     data: Mapping[str, Any]
-    lines: Mapping[Place, int]
-    place: Place = ()
+    lines: Mapping[KeyPath, int]
+    place: KeyPath = ()
 
     def where(self, *steps: str | int) -> str:
         place = (*self.place, *steps)
@@ -81,14 +82,9 @@ class Section:
         return variables
 
 
-def shown(path: Path | str) -> str:
-    """A path for a message: relative, if it lies under the current folder."""
-    return str(path).removeprefix(os.getcwd() + os.sep)
-
-
 def read_document(path: Path, kind: str) -> Section:
     file = Path(os.path.realpath(path))
-    lines: dict[Place, int] = {}
+    lines: dict[KeyPath, int] = {}
     root = Section(file, typed(read_yaml(Path(shown(file))), schema_of(kind), lines), lines)
     if wrong := violations(root.data, kind):
         _hide_all(root.data)

@@ -12,7 +12,8 @@ from jsonschema import Draft202012Validator, ValidationError
 from dshreg.errors import did_you_mean
 from dshreg.inputs.syntax import QUOTE_IT, Node
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
+"""The keys and indexes that lead to a place in a file."""
 Schema = dict[str, Any]
 
 _FOLDER = Path(__file__).parent.parent / "schemas"
@@ -54,7 +55,7 @@ def schema_of(kind: str) -> Schema:
     return dict(_inlined(_published(file), file))
 
 
-def typed(node: Node, schema: Schema, lines: dict[Place, int], place: Place = ()) -> Any:
+def typed(node: Node, schema: Schema, lines: dict[KeyPath, int], place: KeyPath = ()) -> Any:
     """Plain data for a node, and the line of each part. A scalar gets the schema's first type that fits."""
     lines[place] = node.line
     if isinstance(node.value, list):
@@ -104,7 +105,7 @@ def _validator(kind: str) -> Draft202012Validator:
     return Draft202012Validator(schema_of(kind))
 
 
-def violations(data: Any, kind: str) -> list[tuple[Place, str]]:
+def violations(data: Any, kind: str) -> list[tuple[KeyPath, str]]:
     """Each place that breaks the schema, with cause and mend."""
     errors = list(_validator(kind).iter_errors(data))
     mistyped = {tuple(error.path) for error in errors if error.validator == "additionalProperties"}
@@ -113,12 +114,12 @@ def violations(data: Any, kind: str) -> list[tuple[Place, str]]:
     return list(dict.fromkeys(found for error in errors for found in _explain(error, kind)))
 
 
-def dotted(place: Place) -> str:
+def dotted(place: KeyPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
 
 
-def _explain(error: ValidationError, kind: str) -> Iterator[tuple[Place, str]]:
-    place: Place = tuple(error.path)
+def _explain(error: ValidationError, kind: str) -> Iterator[tuple[KeyPath, str]]:
+    place: KeyPath = tuple(error.path)
     name = dotted(place) or "the file"
     schema: Any = error.schema
     value: Any = error.instance

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dshreg import console
 from dshreg.errors import DshregError, did_you_mean
+from dshreg.files import shown
 from dshreg.inputs.case import Case
-from dshreg.inputs.document import shown
 from dshreg.inputs.suite import Label, Suite, case_files, load_cases, load_suite
 from dshreg.project import Project
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from dshreg.files import tail
-from dshreg.inputs.document import shown
+from dshreg.files import shown, tail
 from dshreg.reports import wording
 from dshreg.reports.summary import failures
 from dshreg.results.records import STDERR, seconds_since

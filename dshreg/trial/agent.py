@@ -20,7 +20,7 @@ from dshreg.trial.archive import Inexact, write_archive
 from dshreg.trial.job import Job, Site
 from dshreg.trial.observe import Observer
 from dshreg.trial.process import End, cancelled, run_script, supervise
-from dshreg.trial.scan import Manifest
+from dshreg.trial.scan import Listing
 
 DISK_FULL = "the disk is full; free some space and run again"
 
@@ -137,7 +137,7 @@ def _record(site: Site, folder: Path, attempt: Attempt, observer: Observer) -> t
     return _archived(site, seen.final, folder / ARCHIVE, attempt), evidence
 
 
-def _archived(site: Site, final: Manifest, target: Path, attempt: Attempt) -> Attempt:
+def _archived(site: Site, final: Listing, target: Path, attempt: Attempt) -> Attempt:
     """Whatever keeps the archive from being written, the run itself is worth keeping."""
     try:
         names_worktree = write_archive(site.workspace, final, target, site.job.redactor())

@@ -14,7 +14,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from dshreg.files import chunks, make_way, remove
 from dshreg.redaction import Redactor
 from dshreg.source.git import git, private_environment
-from dshreg.trial.scan import Manifest, differing, inode_of, is_folder, mode_of, size_of
+from dshreg.trial.scan import Listing, differing, inode_of, is_folder, mode_of, size_of
 from dshreg.trial.workspace import Workspace
 
 MAX_BYTES = 64 << 20
@@ -29,7 +29,7 @@ class Inexact(Exception):
     """Why no archive can stand for the workspace."""
 
 
-def write_archive(workspace: Workspace, final: Manifest, target: Path, redactor: Redactor) -> bool:
+def write_archive(workspace: Workspace, final: Listing, target: Path, redactor: Redactor) -> bool:
     """Returns whether what it holds names the workspace's own path, as a virtual environment does."""
     root, fresh = workspace.root, workspace.fresh
     paths = [path for path in differing(fresh, final) if not _only_freshened(path, fresh, final)]
@@ -48,7 +48,7 @@ def write_archive(workspace: Workspace, final: Manifest, target: Path, redactor:
     return own_path.found_in(chunk for path in lasting for chunk in _content(root / path))
 
 
-def _only_freshened(path: str, fresh: Manifest, final: Manifest) -> bool:
+def _only_freshened(path: str, fresh: Listing, final: Listing) -> bool:
     """git touches a pack whenever it writes an object that the pack has. Size and inode then stay."""
     before, after = fresh.get(path), final.get(path)
     if not path.startswith(".git/objects/") or not before or not after or is_folder(after):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from dshreg.trial.scan import Manifest
+from dshreg.trial.scan import Listing
 
 _CACHES = (".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".tox", ".nox", ".pytype", ".pyre")
 _CACHE = re.compile(
@@ -15,7 +15,7 @@ _VENV_PART = re.compile(
 )
 
 
-def tool_folders(fresh: Manifest, now: Manifest) -> Callable[[str], str | None]:
+def tool_folders(fresh: Listing, now: Listing) -> Callable[[str], str | None]:
     """A function that gives the tool folder which a path lies in. A folder of the base commit is never one."""
     homes = [path.removesuffix("/pyvenv.cfg") for path in now if path.endswith("/pyvenv.cfg")]
     environments = [home for home in homes if f"{home}/bin/python" in now and f"{home}/bin/activate" in now]

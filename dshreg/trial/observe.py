@@ -11,7 +11,7 @@ from dshreg.checks.conventions import is_code
 from dshreg.files import chunks, content_digest
 from dshreg.results.records import Change
 from dshreg.trial.exempt import tool_folders
-from dshreg.trial.scan import Manifest, State, differing, is_folder, let_the_clock_pass, mode_of
+from dshreg.trial.scan import Listing, State, differing, is_folder, let_the_clock_pass, mode_of
 from dshreg.trial.workspace import Workspace
 
 _NO_CODE = re.compile(
@@ -38,7 +38,7 @@ class Observation:
     edits: list[Edit]
     ignored: tuple[Change, ...]
     exempt: tuple[str, ...]
-    final: Manifest
+    final: Listing
 
 
 class Observer:
@@ -68,7 +68,7 @@ class Observer:
                 os.mkfifo(self._old / path)
             self._saved.add(path)
 
-    def _classify(self, before: Manifest, after: Manifest) -> tuple[list[str], list[str], dict[str, str]]:
+    def _classify(self, before: Listing, after: Listing) -> tuple[list[str], list[str], dict[str, str]]:
         """The files whose state differs: those that count, those that are ignored, and those in a tool folder."""
         fresh = self._workspace.fresh
         folder_of = tool_folders(fresh, self._start | after if before is not fresh else after)
@@ -101,7 +101,7 @@ class Observer:
         ]
         return Observation(real, tuple(unseen), _outermost(set(exempt.values())), final)
 
-    def _same(self, path: str, final: Manifest, old: Path | None) -> bool:
+    def _same(self, path: str, final: Listing, old: Path | None) -> bool:
         """Whether a file was only touched, or written again as it was."""
         before, after = _file(self._start, path), _file(final, path)
         if not before or not after or mode_of(before) != mode_of(after):
@@ -110,8 +110,8 @@ class Observer:
         return identity_of(self._workspace.root / path) == was
 
 
-def _file(manifest: Manifest, path: str) -> State | None:
-    return None if is_folder(state := manifest.get(path)) else state
+def _file(listing: Listing, path: str) -> State | None:
+    return None if is_folder(state := listing.get(path)) else state
 
 
 def _outermost(folders: set[str]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from dshreg.files import content_digest
 
 State = tuple[int, ...]
 """A path's mode; for all but folders, also what any write to it must change. No process can set ctime back."""
-Manifest = dict[str, State]
+Listing = dict[str, State]
 
 
 def state_of(path: str, info: os.stat_result, by_content: bool) -> State:
@@ -39,26 +39,26 @@ def inode_of(state: State) -> int | None:
     return None if is_folder(state) else state[4]
 
 
-def scan(root: Path, by_content: bool, under: str = "") -> Manifest:
+def scan(root: Path, by_content: bool) -> Listing:
     """Every path below `root`. What the agent made unreadable is opened up, and its mode recorded as it was."""
-    manifest: Manifest = {}
-    waiting = [under and under + "/"]
+    listing: Listing = {}
+    waiting = [""]
     while waiting:
         prefix = waiting.pop()
         with os.scandir(f"{root}/{prefix}") as entries:
             for entry in entries:
                 path = prefix + entry.name
-                manifest[path] = state = state_of(entry.path, entry.stat(follow_symlinks=False), by_content)
+                listing[path] = state = state_of(entry.path, entry.stat(follow_symlinks=False), by_content)
                 if is_folder(state):
                     waiting.append(path + "/")
-    return manifest
+    return listing
 
 
 def is_folder(state: State | None) -> bool:
     return state is not None and len(state) == 1
 
 
-def differing(before: Manifest, after: Manifest) -> list[str]:
+def differing(before: Listing, after: Listing) -> list[str]:
     written = [path for path, state in after.items() if before.get(path) != state]
     deleted = before.keys() - after.keys()
     return sorted([*written, *deleted])

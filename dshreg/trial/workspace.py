@@ -8,7 +8,7 @@ from pathlib import Path
 from dshreg.files import remove
 from dshreg.source.snapshot import BASE_TIME, Snapshot
 from dshreg.trial.scan import (
-    Manifest,
+    Listing,
     differing,
     is_folder,
     let_the_clock_pass,
@@ -42,7 +42,7 @@ class Workspace:
             os.utime(path, (BASE_TIME, BASE_TIME), follow_symlinks=False)
         self.snapshot.refresh(self.root, self._index)
 
-    def scan(self) -> Manifest:
+    def scan(self) -> Listing:
         if self.root.is_symlink() or not self.root.is_dir():  # the agent removed it all
             remove(self.root)
             self.root.mkdir(parents=True)
