@@ -85,8 +85,7 @@ def doubts(checkout: Checkout, rules: Rules, *, chosen: bool, task_time: float |
     if checkout.uncommitted:
         yield (
             f"{pinned} lacks the uncommitted changes to {some(checkout.uncommitted, 5)};"
-            " that is right for the"
-            " agent's changes, but commit any of yours that the task needs, and capture again"
+            " that is right for the agent's changes, but commit any of yours that the task needs, and capture again"
         )
 
 

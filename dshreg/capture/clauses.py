@@ -180,9 +180,8 @@ def _fragments(sentence: str) -> list[str]:
             and starts(rf"(?:or |and |nor |或者?|和|、)?(?:{_V}|{_ZV})", part)
             and _lacks_object(before)
         ):
-            fragments[-1] += (
-                part if holds(chinese.HAN, part) else f", {part}"
-            )  # "don't edit, move or delete X"
+            # "don't edit, move or delete X"
+            fragments[-1] += part if holds(chinese.HAN, part) else f", {part}"
         else:
             fragments.append(part)
     return fragments
@@ -197,33 +196,29 @@ def _join_lists(fragments: list[Clause], is_list: Callable[[str], bool]) -> list
     clauses: list[Clause] = []
     items: list[Clause] = []
     for fragment in fragments:
-        if is_list(
-            re.sub(f"^(?:{_LEADS_A_LIST})| (?:either|too|as well|please)$", "", fragment.text, flags=re.I)
-        ):
+        bare = re.sub(f"^(?:{_LEADS_A_LIST})| (?:either|too|as well|please)$", "", fragment.text, flags=re.I)
+        if is_list(bare):
             items.append(fragment)
             continue
-        if (
-            items
-            and not clauses
-            and holds(_PREDICATE, fragment.text)
-            and starts(f"(?:and |or )?{NAME}", fragment.text)
-        ) or (
-            items
-            and not clauses
-            and whole(f".*(?:{_ZV})|(?:do not|never) {_V}|hands off|off.limits", fragment.text)
-        ):
+        if items and not clauses and _speaks_of_list(fragment.text):
             fragment, items = _chained([*items, fragment]), []
         clauses = [*_extended(clauses, items), fragment]
         items = []
     return _extended(clauses, items)
 
 
+def _speaks_of_list(text: str) -> bool:
+    """Whether it finishes a list that opened the sentence: "a.py, b.py: hands off"."""
+    if holds(_PREDICATE, text) and starts(f"(?:and |or )?{NAME}", text):
+        return True
+    return bool(whole(f".*(?:{_ZV})|(?:do not|never) {_V}|hands off|off.limits", text))
+
+
 def _extended(clauses: list[Clause], items: list[Clause]) -> list[Clause]:
     if not items:
         return clauses
-    if clauses and holds(
-        rf"(?:{_V}|{_ZV}|\b(?:in|to|of|under))$", clauses[-1].text[-40:]
-    ):  # "don't touch: a, b"
+    # "don't touch: a, b"
+    if clauses and holds(rf"(?:{_V}|{_ZV}|\b(?:in|to|of|under))$", clauses[-1].text[-40:]):
         listed = _chained(items)
         gap = "" if holds(f"{chinese.HAN}$", clauses[-1].text) else " "
         text = clauses[-1].text + gap + listed.text

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from dshreg.capture.statements import Action, Stance, either, whole
+from dshreg.capture.statements import WANTS_CHANGE, Action, Stance, either, whole
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Elliptic:
         return before if self.same_actions else frozenset({Action.CHANGE})
 
 
-_WANTS_CHANGE = (Stance.ONLY, Stance.PERMIT, Stance.INSTRUCT)
 _LIKEWISE = either(
     "(?:(?:and|the) )*same (?:goes )?(?:for|with) (.+)",
     "(?:and )?not (.+) either",
@@ -40,9 +39,9 @@ _NOT_AGAIN = either(
 _PASSIVE = "(?:and|so) (?:must|should|may|can) (?:not|never) (?:be )?(?:changed?|edited|modified|touched)"
 
 ELLIPSES = (
-    Elliptic(_WANTS_CHANGE, "(?:and )?nothing (?:else|more)", Stance.FORBID, what="anything else"),
-    Elliptic(_WANTS_CHANGE, "(?:(?:and|but) )?(?:not|never|instead of|rather than) (.+)", Stance.FORBID),
-    Elliptic(_WANTS_CHANGE, "而?不是(.+)", Stance.FORBID),
+    Elliptic(WANTS_CHANGE, "(?:and )?nothing (?:else|more)", Stance.FORBID, what="anything else"),
+    Elliptic(WANTS_CHANGE, "(?:(?:and|but) )?(?:not|never|instead of|rather than) (.+)", Stance.FORBID),
+    Elliptic(WANTS_CHANGE, "而?不是(.+)", Stance.FORBID),
     Elliptic((Stance.FORBID,), "(?:only|just) (.+)", Stance.INSTRUCT),
     Elliptic((Stance.FORBID,), _LIKEWISE, Stance.FORBID, same_actions=True, same_sentence=False),
     Elliptic((Stance.MENTION,), _NOT_AGAIN, Stance.FORBID, what="it", same_actions=True, same_sentence=False),

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from dshreg.capture.names import Names
 from dshreg.capture.readings import Reading, read
 from dshreg.capture.rules import Rules
-from dshreg.capture.statements import Action, Stance, Thing, holds
+from dshreg.capture.statements import WANTS_CHANGE, Action, Stance, Thing, holds
 from dshreg.capture.targets import TEST_FOLDERS, Reader, Target
 from dshreg.capture.tree import Place, Tree, Unclear
 from dshreg.checks.conventions import is_dependency_file
 from dshreg.globs import Globs
 
 MAX_CHARACTERS = 20_000
-_WANTS_CHANGE = (Stance.PERMIT, Stance.INSTRUCT, Stance.ONLY)
 _A_TEST = r"test|spec|\bones?\b|flaky|obsolete|测试|用例|过时"
 _A_DEPENDENCY = (
     r"depend|librar|package|\bones?\b|\b(?:can|may|to) (?:add|install) \S+$|依赖|库|包|可以\S{1,2} ?[a-z-]+$"
@@ -66,10 +65,10 @@ def infer(correction: str, tree: Tree, task: str = "") -> Inference:
 def _rest_forbidden(readings: list[Reading]) -> list[Reading]:
     """Read "edit a.py, and touch nothing else" as "edit only a.py"."""
     closing = [reading for reading in readings if _closes(reading)]
-    if not closing or not any(reading.stance in _WANTS_CHANGE for reading in readings):
+    if not closing or not any(reading.stance in WANTS_CHANGE for reading in readings):
         return readings
     return [
-        replace(reading, stance=Stance.ONLY) if reading.stance in _WANTS_CHANGE else reading
+        replace(reading, stance=Stance.ONLY) if reading.stance in WANTS_CHANGE else reading
         for reading in readings
         if reading not in closing
     ]
@@ -86,19 +85,13 @@ def _with_rule(rules: Rules, reading: Reading, target: Target, readings: list[Re
         raise Unclear("it forbids nothing" if reading.stance else "it was not understood")
     if reading.doubt or target.unclear:
         raise Unclear(reading.doubt or target.unclear)
-    others = [other for other in readings if other.stance in _WANTS_CHANGE and other is not reading]
+    others = [other for other in readings if other.stance in WANTS_CHANGE and other is not reading]
     if reading.max_files is not None:
         return replace(rules, max_files=reading.max_files)
     if reading.stance is Stance.ONLY:
         return replace(rules, allow=rules.allow or _allowed(readings, tree))
     if target.thing is Thing.DEPENDENCIES and reading.actions != {Action.OTHER}:
-        _refuse_if_wanted(
-            others,
-            lambda wanted, _: (
-                wanted.thing is Thing.DEPENDENCIES
-                or any(is_dependency_file(place.path) for place in wanted.places)
-            ),
-        )
+        _refuse_if_wanted(others, lambda wanted, _: _is_dependencies(wanted))
         _refuse_if_permitted(others, {Action.CREATE, Action.DEPEND}, _A_DEPENDENCY)
         return replace(rules, forbid_dependency_changes=True)
     if Action.CHANGE in reading.actions and not target.partly:
@@ -124,6 +117,12 @@ def _is_tests(target: Target) -> bool:
     return target.thing is Thing.TESTS or any(in_test_folder)
 
 
+def _is_dependencies(target: Target) -> bool:
+    return target.thing is Thing.DEPENDENCIES or any(
+        is_dependency_file(place.path) for place in target.places
+    )
+
+
 def _refuse_if_wanted(others: list[Reading], fits: Callable[[Target, frozenset[Action]], bool]) -> None:
     for other in others:
         if any(fits(wanted, other.actions) for wanted in other.targets):
@@ -141,11 +140,7 @@ def _allowed(readings: list[Reading], tree: Tree) -> tuple[str, ...]:
         vague = [target for target in reading.targets if target.unclear or not target.places]
         if reading.stance is Stance.ONLY and (vague or reading.doubt):
             raise Unclear(reading.doubt or vague[0].unclear or "it names no path of this repository")
-        if (
-            reading.stance is Stance.ONLY
-            and not reading.actions & {Action.CHANGE}
-            and not any(_closes_list(other) for other in readings)
-        ):
+        if reading.stance is Stance.ONLY and not any(map(_closes_list, readings)):
             raise Unclear("it limits one kind of change, not all")
         if reading.stance in (Stance.PERMIT, Stance.INSTRUCT):
             adds = reading.stance is Stance.PERMIT or Action.CREATE in reading.actions

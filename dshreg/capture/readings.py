@@ -112,9 +112,10 @@ def _read_clause(
         what, exception = "anything", ", ".join(filter(None, (outside, exception)))
     new = Action.CREATE in statement.actions
     reading = replace(reading, targets=_targets(what, previous, reader, new))
-    yield from (
-        _with_exception(reading, _targets(exception, previous, reader, new)) if exception else [reading]
-    )
+    if exception:
+        yield from _with_exception(reading, _targets(exception, previous, reader, new))
+    else:
+        yield reading
 
 
 def _statement(text: str, previous: Reading | None, same_sentence: bool, reader: Reader) -> Statement | None:

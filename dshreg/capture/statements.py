@@ -14,6 +14,9 @@ class Stance(Enum):
     MENTION = auto()  # X is public; you changed X
 
 
+WANTS_CHANGE = (Stance.ONLY, Stance.PERMIT, Stance.INSTRUCT)
+
+
 class Action(Enum):
     CHANGE = auto()
     DELETE = auto()

@@ -116,10 +116,9 @@ class Tree:
             return place
         if re.search(r"[*?{]", name):
             return self._glob(name)
+        unlisted = tuple(path for path in self.ignored | self.new if path.endswith("/"))
         for full in self.readings(name):
-            if any(
-                path.endswith("/") and full.startswith(path) for path in self.ignored | self.new
-            ) and "/" in name.strip("/"):
+            if full.startswith(unlisted) and "/" in name.strip("/"):
                 return Place(full, is_folder=name.endswith("/"))
         return self._by_ending(name)
 

@@ -1,7 +1,6 @@
 """`dshreg capture`: turn a task and a correction into a case."""
 
 import argparse
-import itertools
 import os
 import re
 import sys
@@ -9,24 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from dshreg import console
-from dshreg.adapters import ADAPTERS
 from dshreg.capture import flags
 from dshreg.capture.casefile import Draft, case_text, suggested_id
 from dshreg.capture.checkout import doubts, read_checkout
 from dshreg.capture.conversation import Conversation, parse_conversation
 from dshreg.capture.inference import infer
+from dshreg.capture.neighbours import AGENTS, free_id, refuse_overwrite, usual_adapter
 from dshreg.capture.rules import Rules
 from dshreg.capture.tree import Tree
 from dshreg.errors import PASSED, DshregError
 from dshreg.files import write_whole
 from dshreg.inputs.case import MAX_TRIALS
-from dshreg.inputs.suite import CASE_SUFFIXES, case_files
 from dshreg.inputs.syntax import MAX_BYTES, decode, read_text
 from dshreg.project import Project
 from dshreg.redaction import MASK
 from dshreg.text import one_line
 
-_AGENTS = [name for name in ADAPTERS if name != "command"]
 _MOST_NOTES = 10
 
 
@@ -47,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--forbid-path", action="append", default=[], metavar="GLOB", help="must not change; repeatable")
     add("--check-command", action="append", default=[], metavar="COMMAND", help="must succeed; repeatable")
-    add("--adapter", choices=_AGENTS, help="default: that of the cases beside it, else dsh")
+    add("--adapter", choices=AGENTS, help="default: that of the cases beside it, else dsh")
     add("--profile", help="the agent's profile (default for dsh: headless)")
     add("--trials", type=int, default=3, metavar="N", help="default: 3")
     add("--cwd", type=Path, default=Path(), metavar="DIR", help="where the agent worked (default: here)")
@@ -63,11 +60,11 @@ def main(args: argparse.Namespace) -> int:
     checkout = read_checkout(args.cwd, args.ref or "HEAD")
     rules = _rules(args, conversation, checkout.tree)
     cases = Project(checkout.root).cases
-    case_id = given_id or _free_id(suggested_id(rules), cases)
+    case_id = given_id or free_id(suggested_id(rules), cases)
     path = Path(os.path.abspath(args.out or cases / f"{case_id}.yaml"))
-    _refuse_overwrite(path, args.force)
+    refuse_overwrite(path, args.force)
     repository = os.path.relpath(checkout.root, os.path.dirname(os.path.realpath(path)))
-    adapter = args.adapter or ("dsh" if args.conversation else _usual_adapter(cases))
+    adapter = args.adapter or ("dsh" if args.conversation else usual_adapter(cases))
     draft = Draft(
         case_id,
         conversation,
@@ -89,12 +86,6 @@ def main(args: argparse.Namespace) -> int:
         console.note(f"The case runs the agent {adapter}; --adapter chooses another")
     console.path(path, "Created ")
     return PASSED
-
-
-def _usual_adapter(cases: Path) -> str:
-    texts = [file.read_text(errors="replace") for file in case_files(cases)] if cases.is_dir() else []
-    used = [name for text in texts for name in re.findall(r"^[^#\n]*adapter: *([\w-]+)", text, re.MULTILINE)]
-    return max(_AGENTS, key=used.count)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -209,23 +200,3 @@ def _rules(args: argparse.Namespace, conversation: Conversation, tree: Tree) -> 
 
 def _shortened(text: str, most: int = 80) -> str:
     return one_line(text if len(text) <= most else f"{text[:most]}...")
-
-
-def _free_id(stem: str, cases: Path) -> str:
-    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(name for name in candidates if not any(cases.glob(f"{name}.*")))
-
-
-def _refuse_overwrite(path: Path, force: bool) -> None:
-    if path.is_dir():
-        raise DshregError(f"{path} is a folder; name a file with --out")
-    if os.path.lexists(path) and not force:
-        raise DshregError(f"{path} exists; choose another id, or pass --force to replace it")
-    if path.parent.name != "cases":
-        return
-    for suffix in CASE_SUFFIXES:
-        twin = path.with_name(path.stem + suffix)
-        if twin != path and twin.exists():
-            raise DshregError(
-                f"{twin} has that id already; choose another, or replace it with --force --out {twin}"
-            )

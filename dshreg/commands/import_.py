@@ -10,14 +10,13 @@ from dshreg import console
 from dshreg.adapters import ADAPTERS
 from dshreg.commands.options import number
 from dshreg.errors import PASSED, DshregError, did_you_mean
-from dshreg.importers.clones import File
-from dshreg.importers.omnicode import Options, grader_files, import_record, suite_file
+from dshreg.files import shown
+from dshreg.importers.omnicode import Options, grader_files, import_all, suite_file
 from dshreg.importers.output import differs, write_files
-from dshreg.importers.records import Entry, Unusable, parse_record, read_entries
+from dshreg.importers.records import Entry, read_entries
 from dshreg.inputs.case import MAX_TRIALS
-from dshreg.inputs.document import shown
 from dshreg.project import Project
-from dshreg.text import count, one_line, printable
+from dshreg.text import count, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     options = _options(args)
     entries = _chosen(read_entries(args.file), args.id, args.file)
-    files, imported = _import_all(entries, options)
+    files, imported = import_all(entries, options)
     if not imported:
         raise DshregError(f"{args.file}: no record could be imported; the reasons are above")
     suite, path = suite_file(options.out), options.out / "suite.yaml"
@@ -65,25 +64,6 @@ def main(args: argparse.Namespace) -> int:
     console.result(str(path))
     console.note(f"Next: dshreg validate --suite {shlex.quote(shown(path))}")
     return PASSED
-
-
-def _import_all(entries: list[Entry], options: Options) -> tuple[dict[str, File], int]:
-    files: dict[str, File] = {}
-    ids: set[str] = set()
-    for entry in entries:
-        try:
-            record = parse_record(entry.data)
-            if record.id.lower() in ids:
-                raise Unusable("an earlier record has the same id")
-            imported = import_record(record, options)
-        except Unusable as reason:
-            console.note(one_line(f"Skipped {entry.name}: {reason}"))
-            continue
-        ids.add(record.id.lower())
-        files |= imported.files
-        for warning in imported.warnings:
-            console.warn(f"{record.id}: {warning}")
-    return files, len(ids)
 
 
 def _chosen(entries: list[Entry], given: list[str], file: Path) -> list[Entry]:

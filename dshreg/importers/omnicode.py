@@ -9,12 +9,13 @@ from dataclasses import asdict, dataclass
 from importlib import resources
 from pathlib import Path
 
+from dshreg import console
 from dshreg.checks.conventions import is_dependency_file, is_test
 from dshreg.importers.clones import Applied, Base, File, base_of
 from dshreg.importers.hidden import HiddenTests, hidden_tests
-from dshreg.importers.records import Record, Unusable
+from dshreg.importers.records import Entry, Record, Unusable, parse_record
 from dshreg.inputs.syntax import MAX_BYTES
-from dshreg.text import some
+from dshreg.text import one_line, some
 from dshreg.yaml_text import field, inline, listing
 
 _GRADER = ("grade.py", "probe.py")
@@ -74,6 +75,26 @@ def suite_file(out: Path) -> File:
 def grader_files() -> dict[str, File]:
     folder = resources.files("dshreg.importers.grader")
     return {f"grader/{name}": File((folder / name).read_bytes()) for name in _GRADER}
+
+
+def import_all(entries: list[Entry], options: Options) -> tuple[dict[str, File], int]:
+    """The files of every usable record, and how many those are. The others are skipped with a note."""
+    files: dict[str, File] = {}
+    ids: set[str] = set()
+    for entry in entries:
+        try:
+            record = parse_record(entry.data)
+            if record.id.lower() in ids:
+                raise Unusable("an earlier record has the same id")
+            imported = import_record(record, options)
+        except Unusable as reason:
+            console.note(one_line(f"Skipped {entry.name}: {reason}"))
+            continue
+        ids.add(record.id.lower())
+        files |= imported.files
+        for warning in imported.warnings:
+            console.warn(f"{record.id}: {warning}")
+    return files, len(ids)
 
 
 def import_record(record: Record, options: Options) -> Imported:

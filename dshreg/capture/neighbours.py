@@ -1,0 +1,38 @@
+"""What the cases that are already there mean for a new one: its agent, its id and its file."""
+
+import itertools
+import os
+import re
+from pathlib import Path
+
+from dshreg.adapters import ADAPTERS
+from dshreg.errors import DshregError
+from dshreg.inputs.suite import CASE_SUFFIXES, case_files
+
+AGENTS = [name for name in ADAPTERS if name != "command"]
+
+
+def usual_adapter(cases: Path) -> str:
+    texts = [file.read_text(errors="replace") for file in case_files(cases)] if cases.is_dir() else []
+    used = [name for text in texts for name in re.findall(r"^[^#\n]*adapter: *([\w-]+)", text, re.MULTILINE)]
+    return max(AGENTS, key=used.count)
+
+
+def free_id(stem: str, cases: Path) -> str:
+    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if not any(cases.glob(f"{name}.*")))
+
+
+def refuse_overwrite(path: Path, force: bool) -> None:
+    if path.is_dir():
+        raise DshregError(f"{path} is a folder; name a file with --out")
+    if os.path.lexists(path) and not force:
+        raise DshregError(f"{path} exists; choose another id, or pass --force to replace it")
+    if path.parent.name != "cases":
+        return
+    for suffix in CASE_SUFFIXES:
+        twin = path.with_name(path.stem + suffix)
+        if twin != path and twin.exists():
+            raise DshregError(
+                f"{twin} has that id already; choose another, or replace it with --force --out {twin}"
+            )
