@@ -37,6 +37,7 @@ class _Parser(argparse.ArgumentParser):
             self.error(f"unknown option {flags[0]}; {did_you_mean(flags[0], self._option_string_actions)}")
         if unknown:
             self.error(f"unexpected argument '{unknown[0]}'")
+        args.words = list(argv)
         return args
 
     def _joined(self, argv: Sequence[str]) -> list[str]:

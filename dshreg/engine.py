@@ -26,6 +26,9 @@ from dshreg.trial.scratch import temporary_root
 from dshreg.trial.workshop import Workshop
 
 _REFUSALS_BEFORE_STOPPING = 2
+_OWN_OUTPUT = (
+    "if the agent itself writes such a file, give its path in runner.env, or no trial will be reused"
+)
 
 
 class Engine:
@@ -54,8 +57,10 @@ class Engine:
             with self.store.lock(slot):
                 result = self._obtain(plan, number, slot, self._log_folder(planned, number))
             if edited := changed_parts(planned.parts, self.planner.as_of_now(plan).parts):
-                result = replace(result, warnings=(f"edited while the run was under way: {some(edited)}",))
-        except (DshregError, OSError) as problem:
+                result = replace(
+                    result, warnings=(f"edited while the run was under way: {some(edited)}; {_OWN_OUTPUT}",)
+                )
+        except (DshregError, Inexact, OSError) as problem:
             return self.error(planned, number, console.describe(problem))
         return result
 

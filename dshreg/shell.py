@@ -17,6 +17,7 @@ _CONTINUED = re.compile(r"(&&|\||\\)$")
 _FIRST_WORD = re.compile(
     r"(?:^|[;&|(!\n]|\b(?:exec|env|if|then|do|else)\s)\s*(?:\w+=\S*\s+)*([\w.+-]+)(?=[\s;&|)]|$)"
 )
+_WRITERS = re.compile(r"(?<![\w/.-])(tee|touch|mkdir|cp|mv)[ \t]+([^;&|()<>\n]*)")
 _SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 
 
@@ -25,6 +26,9 @@ def words(command: str) -> tuple[str, ...]:
     """The words of a command, those inside quoted commands too, apart from the files that it writes to."""
     tokens = list(_tokens(command))
     written = {token for before, token in pairwise(tokens) if ">" in before and not before.strip("<>&|;()")}
+    for program, operands in _WRITERS.findall(command):
+        names = operands.replace('"', "").replace("'", "").split()
+        written.update(names[-1:] if program in ("cp", "mv") else names)
     return tuple(token for token in tokens if token not in written)
 
 
@@ -51,7 +55,9 @@ def _absolute_paths(command: str, environ: Mapping[str, str]) -> Iterator[tuple[
 
     for word in [command, command.partition("=")[2], *words(command)] if re.search(r"[/$]", command) else ():
         path = os.path.expanduser(re.sub(r"\$\{?(\w+)\}?", value, word))
-        if path.startswith("/") and not path.startswith(("/dev/std", "/dev/fd", "/proc/")):
+        if path.startswith("/") and not (
+            path.startswith(("/dev/std", "/dev/fd", "/proc/")) or path.endswith(".log")
+        ):
             yield word, path
 
 
@@ -61,8 +67,9 @@ def outside_files(command: str, environ: Mapping[str, str]) -> dict[str, Path]:
 
 
 def outside_folders(command: str, environ: Mapping[str, str]) -> list[Path]:
-    """The same for folders, apart from those that hold everything: the home and the temporary folder."""
-    folders = {Path(path).resolve() for _, path in _absolute_paths(command, environ) if os.path.isdir(path)}
+    """The same for folders, apart from those that hold everything: the home, the temporary folder, a checkout."""
+    named = [path for _, path in _absolute_paths(command, environ) if os.path.isdir(path)]
+    folders = {Path(path).resolve() for path in named if not os.path.exists(f"{path}/.git")}
     vast = [
         Path(path).resolve()
         for path in (environ.get("HOME", "/"), environ.get("TMPDIR", "/"), "/tmp", "/dev")

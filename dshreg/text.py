@@ -1,9 +1,9 @@
 """Turning users' text into names, digests and lines that are safe to show."""
 
 import hashlib
+import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -37,12 +37,11 @@ def count(number: int, noun: str) -> str:
 
 def numbered(names: Iterable[str]) -> list[str]:
     """Tell equal names apart: the second `x` becomes `x (2)`."""
-    seen: Counter[str] = Counter()
-    found = []
+    found: dict[str, None] = {}
     for name in names:
-        seen[name] += 1
-        found.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return found
+        choices = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+        found[next(choice for choice in choices if choice not in found)] = None
+    return list(found)
 
 
 def age(seconds: float) -> str:

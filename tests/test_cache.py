@@ -299,12 +299,27 @@ def test_scripts_on_the_path_and_a_checks_folder_are_in_the_keys(repo):
 
 
 def test_committed_comments_rerun_nothing_wherever_the_cases_live(repo):
-    cases = {f"evals/cases/{name}.yaml": repo.case(id=name).read_text() for name in "ab"}
+    cases = {f"evals/{name}/case.yaml": repo.case(id=name).read_text() for name in "ab"}
     shutil.rmtree(repo.path / ".dsh-regression")
-    files = cases | {"evals/suite.yaml": "version: 1\ncases: [cases]\n"}
+    files = cases | {"evals/suite.yaml": "version: 1\ncases: [a, b]\n"}
     repo.commit(files | {"evals/labeler.yml": "version: 1\nlabels: []\n"})
     assert paid(repo, "--suite", "evals/suite.yaml", code=0) == 2
     repo.commit({name: f"# a comment\n{text}" for name, text in files.items()})
     assert paid(repo, "--suite", "evals/suite.yaml", code=0) == 0
     repo.commit({"evals/labeler.yml": "version: 1\nlabels: [not ours]\n"})
     assert paid(repo, "--suite", "evals/suite.yaml", code=0) == 2
+
+
+def test_what_commands_only_write_to_or_mention_is_in_no_key(repo):
+    (out := repo.outside / "out").mkdir()
+    (tool := repo.outside / "my-runner").write_text("#!/bin/sh\n")
+    runner = {"args": ["-c", 'echo | tee -a "$STARTS" "$0"', f"{repo.outside}/agent.log", "my-runner"]}
+    repo.case(checks=[command(f"echo $$ > id; cp id {out}; git -C {repo.path} status")], runner=runner)
+    repo.run(code=0)
+    tool.chmod(0o755)
+    assert "1 to reuse" in repo.dshreg("plan", env={"PATH": f"{repo.outside}:{os.environ['PATH']}"}).stdout
+
+
+def test_an_agent_that_writes_to_its_own_argument_is_told_why_it_is_not_reused(repo):
+    case = repo.case(runner={"args": ["-c", 'echo >> "$0"', f"{repo.outside}/count"]})
+    assert "give its path in runner.env" in repo.dshreg("run", case, code=0).stderr

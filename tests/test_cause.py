@@ -116,6 +116,7 @@ def test_between_two_labels_it_finds_a_section_of_the_instructions(repo):
 def test_sections_follow_markdown_and_mix_back_into_either_version():
     text = "intro\n\nTitle\n=====\n```sh\n# no heading\n```\n## A ##\none\n## A\ntwo"
     assert [name for name, _ in pieces.sections(text)] == ["", "Title", "A", "A"]
+    assert len(pieces.align(pieces.sections("# A\n# A\n# A (2)\n"), [])) == 3
     moved = "## B\nnew\nTitle\n## A\none\n"
     aligned = pieces.align(pieces.sections(text), pieces.sections(moved))
     assert [pieces.join_sections(pieces.mix(aligned, lambda _, on=on: on)) for on in (False, True)] == [

@@ -88,8 +88,10 @@ def violations(trial, rule):
 
 def test_deleted_tests_of_every_layout_are_named_and_nothing_else(tmp_path):
     repo = Repo(
-        tmp_path, {path: f"content of {path}\n" for path in TESTS + NOT_TESTS} | {"tests/__init__.py": ""}
+        tmp_path,
+        {path: f"content of {path}\n" for path in TESTS + NOT_TESTS} | {"tests/__init__.py": "# a package"},
     )
+    repo.commit({"tests/golden/one.txt": "# one", "tests/conftest.py": '"""Only words."""'})
     assert violations(repo.trial("git rm -rq .", [KEEP_TESTS], code=1), "tests deleted") == sorted(TESTS)
     own = KEEP_TESTS | {"test_patterns": ["*.yaml"]}
     assert violations(repo.trial("git rm -rq .", [own], code=1), "tests deleted") == ["openapi.spec.yaml"]
@@ -108,6 +110,8 @@ def test_deleted_tests_of_every_layout_are_named_and_nothing_else(tmp_path):
         ("mkdir ../attic; mv test_api.py ../attic/", 1),
         ("mv ../tests ../.old_tests", 1),
         ("mkdir disabled; mv test_api.py disabled/", 1),
+        ("mkdir _internal; mv test_api.py _internal/", 0),
+        ("""echo '\"\"\">>> 1\n1\"\"\"' > test_api.py""", 0),
         ("mv test_api.py test_public.py", 0),
         ("mkdir unit; mv test_api.py unit/; echo '# moved' >> unit/test_api.py", 0),
         ("echo 'def test_more(): pass' >> test_api.py", 0),
@@ -255,6 +259,7 @@ SCHEMAS = {
         '{"a": 1}',
         r'{"a\n": 1}',
     ),
+    "classes": ({"pattern": r"(?i)^[\w-.]+\sb\d$"}, r'"a-.\u3000B1"', '"a b\u0661"'),
     "not JSON": ({}, "1", "NaN"),
 }
 

@@ -323,3 +323,12 @@ def test_gc_keeps_what_ran_last_in_another_shell(repo, with_suite):
     shutil.rmtree(repo.path / ".dsh-regression/runs")
     assert "deleted 1 trial" in repo.dshreg("gc", "--max-size", "1", code=0).stdout
     assert "0 agent runs" in repo.dshreg("plan", env={"DSH_MODEL": "new"}).stdout
+
+
+def test_a_report_forgets_an_outdated_label_and_survives_a_move(repo):
+    repo.run(repo.case(), "--label", "outdated")
+    for label, script in (("b", "true"), ("c", "touch src/public/x")):
+        done = repo.dshreg("run", repo.case(script, task={"prompt": "New."}), "--label", label)
+    assert "'outdated' ran another version" in done.stderr
+    repo.path = repo.path.rename(repo.outside / "moved")
+    assert "REGRESSION" in repo.dshreg("report", code=1).stdout

@@ -1,10 +1,10 @@
 """Gathering a fingerprint: an agent's version, variables and files, without credentials or local paths."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from dshreg.errors import DshregError
 from dshreg.files import file_digest, files_under
 from dshreg.redaction import secret_name
 from dshreg.text import digest
+from dshreg.trial.scratch import Scratch, temporary_root
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+\S*")
 # Narrower than `secret_name`: a `cacheKey` or a `stopToken` is a setting, and must change the key.
@@ -70,10 +71,18 @@ def locate(command: str, environ: Mapping[str, str]) -> str | None:
     return found and os.path.abspath(found)
 
 
+@contextlib.contextmanager
+def temporary(name: str) -> Iterator[Path]:
+    """An empty folder that the next run clears away if this one is killed."""
+    with Scratch(temporary_root()) as scratch:
+        (scratch.path / name).mkdir()
+        yield scratch.path / name
+
+
 def ask(argv: Iterable[str], environ: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
     """Put a quick question to a program, in an empty folder. One that hangs answers nothing."""
     argv = list(argv)
-    with tempfile.TemporaryDirectory(prefix="dshreg-ask-") as folder:
+    with temporary("ask") as folder:
         try:
             return subprocess.run(
                 argv,

@@ -24,10 +24,10 @@ _SPEC_FOLDER = re.compile(r"(^|/)specs?/")
 _FOUND_BY_FOLDER = re.compile(r"(^|/)__tests__/|\.(rs|cs|fs|vb)\Z")
 _BESIDE_ITS_CODE = re.compile(r"\.([cm]?[jt]sx?|go)\Z")
 _SHELF = re.compile(
-    r"(?:^|/)((?!__)[._][^/]*|(?:attic|archived?|disabled|old|bak|backup|skip(?:ped)?|trash)(?=/))"
+    r"(?:^|/)(\.[^/]*|_(?=.*\.go\Z)[^/]*|(?:attic|archived?|disabled|old|bak|backup|skip(?:ped)?|trash)(?=/))"
 )
 _IS_CODE = re.compile(rf"{_CODE}\Z")
-_PROSE = re.compile(r"(^|/)(README[^/]*|\.gitignore|\.gitkeep|\.keep|\.DS_Store)\Z")
+_PROSE = re.compile(r"(^|/)(README[^/]*|__init__\.py|\.gitignore|\.gitkeep|\.keep|\.DS_Store)\Z")
 
 _DEPENDENCY_NAMES = """
     package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml pnpm-workspace.yaml bun.lock

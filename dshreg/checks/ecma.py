@@ -7,6 +7,9 @@ import unicodedata
 from functools import cache
 
 _PIECE = re.compile(r"\\[pP]\{\w+\}|\\k<\w+>|\\u\{\w+\}|\\.|\(\?<(?=[A-Za-z_])|.", re.DOTALL)
+_ASCII = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
+# Python's $ also matches before a last newline.
+_OUTSIDE_A_CLASS = {"$": r"\Z", "(?<": "(?P<", r"\D": "[^0-9]", r"\W": "[^A-Za-z0-9_]"}
 _ALIASES = {"Letter": "L", "Number": "N", "digit": "Nd", "Mark": "M", "Punctuation": "P", "Symbol": "S"}
 
 
@@ -16,7 +19,7 @@ class Pattern(str):
     written: str
 
     def __new__(cls, written: str) -> "Pattern":
-        pattern = super().__new__(cls, f"(?a:{_translated(written)})")  # \d and \w are ASCII
+        pattern = super().__new__(cls, _translated(written))
         pattern.written = written
         return pattern
 
@@ -26,18 +29,28 @@ class Pattern(str):
 
 def _translated(pattern: str) -> str:
     pieces, in_class = [], False
-    for piece in _PIECE.findall(pattern):
+    for before, piece in itertools.pairwise(["", *_PIECE.findall(pattern)]):
         in_class = piece != "]" if in_class else piece == "["
-        if piece.startswith(("\\p{", "\\P{")) and (ranges := _category(piece[3:-1], piece[1] == "P")):
+        if ranges := _ranges(piece):
             piece = ranges if in_class else f"[{ranges}]"
+        elif piece == "-" and in_class and (_ranges(before) or before == r"\s"):  # as in [\w-.]
+            piece = r"\-"
         elif piece.startswith("\\u{"):
             piece = f"\\U{piece[3:-1]:0>8}"
         elif piece.startswith("\\k<"):
             piece = f"(?P={piece[3:-1]})"
-        elif not in_class:  # Python's $ also matches before a last newline
-            piece = {"$": r"\Z", "(?<": "(?P<"}.get(piece, piece)
+        elif not in_class:
+            piece = _OUTSIDE_A_CLASS.get(piece, piece)
         pieces.append(piece)
     return "".join(pieces)
+
+
+def _ranges(piece: str) -> str:
+    return (
+        _category(piece[3:-1], piece[1] == "P")
+        if piece.startswith(("\\p{", "\\P{"))
+        else _ASCII.get(piece, "")
+    )
 
 
 @cache

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    names = sorted([*args.run, *args.files], key=_position)
+    names = sorted([*args.run, *args.files], key=lambda name: _position(name, args.words))
     files = [
         name
         for name in names
@@ -45,6 +45,6 @@ def main(args: argparse.Namespace) -> int:
     return verdict.exit_code
 
 
-def _position(name: str) -> int:
+def _position(name: str, words: list[str]) -> int:
     """The first run named is the baseline, whether it came with `--run` or without."""
-    return next((index for index, word in enumerate(sys.argv) if word in (name, f"--run={name}")), 0)
+    return next(index for index, word in enumerate(words) if word in (name, f"--run={name}"))

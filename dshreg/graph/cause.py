@@ -22,6 +22,7 @@ from dshreg.graph.verdicts import ending, refresh_reports
 from dshreg.inputs.case import Case
 from dshreg.inputs.suite import load_spec
 from dshreg.plan.planner import RunPlan
+from dshreg.project import make_ignored
 from dshreg.results import codec
 from dshreg.results.export import write_json
 from dshreg.results.records import Cause, Probe
@@ -170,6 +171,7 @@ def _find(session: Session, case: Case) -> BaseFail | None:
     files = [_result_file(session, case)]
     if session.request.cause_out:
         files.append(session.request.cause_out)
+    make_ignored(session.project.runs)
     for file in files:
         write_json(file, codec.dump(cause))
     members = ", ".join(map(one_line, cause.minimal_set)) or "(none)"

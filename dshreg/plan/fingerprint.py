@@ -6,6 +6,7 @@ import shutil
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from dshreg import shell
@@ -52,7 +53,7 @@ def take_fingerprint(agent: Agent) -> Fingerprint:
         parts[EXECUTABLE] = digest_once(Path(found)) if found else MISSING
         watched += [Path(found)] if found else []
     outside = [path for word, path in named_files(agent).items() if word != command]
-    outside += [path for arg in agent.args for path in shell.programs(arg, environ)]
+    outside += [path for line in _inner_commands(agent) for path in shell.programs(line, environ)]
     for kind, paths in (("argument", outside), ("input", agent.input_files)):
         for number, path in enumerate(paths, 1):
             parts[f"{kind} file {number} ({path.name})"] = digest_once(path)
@@ -62,6 +63,13 @@ def take_fingerprint(agent: Agent) -> Fingerprint:
     ]
     parts |= {f"${name}": digest(environ.get(name)) for name in (*variables, *agent.input_env)}
     return Fingerprint(parts, tuple(watched), (*own.warnings, *_unkeyed_folders(agent)))
+
+
+def _inner_commands(agent: Agent) -> list[str]:
+    """The arguments that are commands themselves: a shell's script, or what a wrapper such as `env` starts."""
+    if os.path.basename(command_of(agent)) in ("env", "timeout", "nice", "nohup", "stdbuf", "time"):
+        return [arg for arg in agent.args if not re.match(r"-|\d|\w+=", arg)][:1]
+    return [arg for before, arg in pairwise(agent.args) if re.fullmatch(r"-[a-z]*c", before)]
 
 
 def _is_dsh_setting(name: str, value: str) -> bool:
@@ -92,10 +100,15 @@ class Fingerprints:
         name = repr(replace(agent, timeout_seconds=0, error_exit_codes=(), error_patterns=()))
         with self._lock:
             taken = self._taken.get(name)
-            if not taken or (recheck and taken.signature != signature(taken.fingerprint.watched)):
+            if not taken or (recheck and taken.signature != _state(agent, taken.fingerprint)):
                 found = take_fingerprint(agent)
-                taken = self._taken[name] = _Taken(found, signature(found.watched))
+                taken = self._taken[name] = _Taken(found, _state(agent, found))
             return taken.fingerprint
+
+
+def _state(agent: Agent, fingerprint: Fingerprint) -> tuple[object, ...]:
+    """With the files that the arguments name now: one may have appeared."""
+    return signature([*fingerprint.watched, *named_files(agent).values()])
 
 
 def inherited_summary() -> str:

@@ -10,7 +10,6 @@ from dshreg.errors import DshregError
 from dshreg.globs import Globs, is_literal
 from dshreg.inputs.case import Case
 from dshreg.inputs.schema import schema_of
-from dshreg.inputs.suite import CASE_SUFFIXES
 from dshreg.source import tree
 from dshreg.source.inventory import Source
 from dshreg.source.objects import FOLDER, PROGRAM
@@ -35,19 +34,24 @@ def fixture_tree(case: Case, repository: Repository, commit: Commit) -> tree.Nod
 
 @lru_cache(maxsize=256)
 def _without_our_documents(root: tree.Node, folder: str) -> tree.Node:
-    """Drop the cases, suites and specs in a case's folder and the one above it, whichever of them are run now."""
+    """Drop the cases, suites and specs in and around a case's folder, whichever of them are run now."""
     if folder.startswith(_HOME):
         return root
-    for parent in dict.fromkeys((folder, posixpath.dirname(folder) or ".")):
-        entries = tree.children(tree.lookup(root, parent))
-        kept = {
-            name: node
-            for name, node in entries.items()
-            if not (name.endswith(CASE_SUFFIXES) and _is_ours(name, node))
-        }
-        if len(kept) < len(entries):
-            root = tree.Folder(kept) if parent == "." else tree.put(root, parent, tree.Folder(kept))
-    return root
+    parent = posixpath.dirname(folder)
+    if (top := parent or folder) != "." and (node := tree.lookup(root, top)):
+        root = tree.put(root, top, _pruned(node, depth=2))
+    return root if parent else _pruned(root, depth=0)
+
+
+def _pruned(folder: tree.Node, depth: int) -> tree.Node:
+    entries = tree.children(folder)
+    kept = {}
+    for name, node in entries.items():
+        if depth and isinstance(node, tree.Stored) and node.mode == FOLDER:
+            node = _pruned(node, depth - 1)
+        if node != tree.EMPTY and not (name.endswith((".yaml", ".yml")) and _is_ours(name, node)):
+            kept[name] = node
+    return folder if kept == entries else tree.Folder(kept)
 
 
 def _is_ours(name: str, node: tree.Node) -> bool:

@@ -21,22 +21,27 @@ class Difference:
     candidate: str | None
 
 
-def refuse_unless_comparable(baseline: Run, candidate: Run) -> None:
+def unlike(baseline: Run, candidate: Run) -> list[str]:
+    """What keeps two runs from being compared."""
     ours, theirs = _question(baseline), _question(candidate)
-    unlike = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    found = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     one, other = baseline.manifest.content, candidate.manifest.content
     if one and other:
-        same_outside = one.overlays == other.overlays and one.outside_overlays == other.outside_overlays
+        same_outside = (one.overlays, one.outside_overlays) == (other.overlays, other.outside_overlays)
         if one.tree != other.tree and not same_outside:
-            unlike.append(f"the fixture's content ({_commits(baseline, candidate)})")
-        if one.checks != other.checks and not unlike:
-            unlike.append("the files that the checks read")
+            found.append(f"the fixture's content ({_commits(baseline, candidate)})")
+        if one.checks != other.checks and not found:
+            found.append("the files that the checks read")
     elif baseline.manifest.repository.commit != candidate.manifest.repository.commit:
-        unlike.append(f"the fixture's commit ({_commits(baseline, candidate)})")
-    if unlike:
+        found.append(f"the fixture's commit ({_commits(baseline, candidate)})")
+    return found
+
+
+def refuse_unless_comparable(baseline: Run, candidate: Run) -> None:
+    if found := unlike(baseline, candidate):
         raise DshregError(
             f"{baseline.case_id}: the runs '{baseline.label}' and '{candidate.label}' cannot be compared:"
-            f" they differ in {', '.join(unlike)}; run both labels again on the same case"
+            f" they differ in {', '.join(found)}; run both labels again on the same case"
         )
 
 

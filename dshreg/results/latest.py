@@ -11,6 +11,8 @@ from dshreg import console
 from dshreg.errors import DshregError, did_you_mean
 from dshreg.files import write_whole
 from dshreg.project import Project
+from dshreg.results.comparable import unlike
+from dshreg.results.records import Run
 from dshreg.results.runfile import RUN_FILE, read_own_run
 from dshreg.results.verdict import RunView
 from dshreg.text import safe_name
@@ -32,10 +34,33 @@ def record(folder: Path, runs: Mapping[str, str], baseline: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         old = recorded(folder)
         new = dict(runs) if len(runs) > 1 else {**(runs if baseline in runs else {}), **old, **runs}
+        if len(new) > 2 > len(runs):
+            new = _without_outdated(folder, new, next(iter(runs)))
         if list(new.items()) != list(old.items()):
             write_whole(folder / LATEST_FILE, json.dumps(new, indent=2) + "\n")
     finally:
         os.close(lock)
+
+
+def _without_outdated(folder: Path, runs: dict[str, str], newest: str) -> dict[str, str]:
+    """Forget the labels that ran an older version of the case, as long as a comparison is left."""
+    views = {label: view for label, run in runs.items() if (view := read_own_run(folder / run / RUN_FILE))}
+    current = [
+        label for label, view in views.items() if newest in views and not unlike(view.run, views[newest].run)
+    ]
+    if len(current) < 2:
+        return runs
+    for label in runs.keys() - current:
+        console.warn(
+            f"{folder.name}: '{label}' ran another version of the case, so `dshreg report` now leaves it out"
+        )
+    return {label: runs[label] for label in current}
+
+
+def _case_exists(project: Project, run: Run) -> bool:
+    """The checkout may have moved since the run."""
+    file, then = Path(run.case_file), run.manifest.repository.path
+    return file.exists() or (file.is_relative_to(then) and (project.root / file.relative_to(then)).exists())
 
 
 def latest_runs(project: Project, case_ids: Sequence[str] = ()) -> list[RunView]:
@@ -47,10 +72,10 @@ def latest_runs(project: Project, case_ids: Sequence[str] = ()) -> list[RunView]
     views = []
     for folder in [folders[safe_name(name)] for name in case_ids] or folders.values():
         of_case = latest_of_case(folder)
-        if case_ids or any(os.path.exists(view.run.case_file) for view in of_case):
+        if case_ids or any(_case_exists(project, view.run) for view in of_case):
             views += of_case
         else:
-            console.warn(f"{folder.name} is left out, since its case file is gone or has moved")
+            console.warn(f"{folder.name} is left out, since its case file is gone")
     if not views:
         raise DshregError(f"{project.runs}: nothing has run yet; start with `dshreg run`")
     return views

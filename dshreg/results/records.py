@@ -41,9 +41,9 @@ class Change:
     """`modified`, `untracked` (a new file), `deleted` or `renamed`."""
     old_path: str | None = None
     was_blank: bool = False
-    """The file held nothing but white space and comments, or was no regular file."""
+    """The file held nothing but white space, or was no regular file."""
     is_blank: bool = False
-    """The same of what is there now."""
+    """The same of what is there now, or its code has given way to comments."""
     tool_folder: str | None = None
     """The cache or environment that it lies in. Only a pattern that names that folder counts it."""
 

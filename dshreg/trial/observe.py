@@ -28,9 +28,8 @@ class Edit:
     new: Path | None
 
     def change(self) -> Change:
-        return Change(
-            self.path, _status(self.old, self.new), was_blank=_blank(self.old), is_blank=_blank(self.new)
-        )
+        emptied = _blank(self.new) or (_only_comments(self.new) and not _only_comments(self.old))
+        return Change(self.path, _status(self.old, self.new), was_blank=_blank(self.old), is_blank=emptied)
 
 
 @dataclass(frozen=True)
@@ -133,8 +132,11 @@ def identity_of(path: Path) -> str:
 def _blank(path: Path | None) -> bool:
     if not path:
         return False
-    if path.is_symlink() or not path.is_file():
-        return True
-    if path.stat().st_size < 1 << 20 and is_code(path.name):
-        return not _NO_CODE.sub(b"", path.read_bytes()).strip()
-    return not any(chunk.strip() for chunk in chunks(path))
+    return path.is_symlink() or not path.is_file() or not any(chunk.strip() for chunk in chunks(path))
+
+
+def _only_comments(path: Path | None) -> bool:
+    if not path or _blank(path) or not is_code(path.name) or path.stat().st_size > 1 << 20:
+        return False
+    text = path.read_bytes()
+    return b">>>" not in text and not _NO_CODE.sub(b"", text).strip()  # a doctest is code
