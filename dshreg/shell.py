@@ -53,7 +53,9 @@ def _absolute_paths(command: str, environ: Mapping[str, str]) -> Iterator[tuple[
     def value(variable: re.Match[str]) -> str:
         return "\0" if variable[1] in ("PWD", "OLDPWD") else environ.get(variable[1], "\0")
 
-    for word in [command, command.partition("=")[2], *words(command)] if re.search(r"[/$]", command) else ():
+    for word in (command, command.partition("=")[2], *words(command)):
+        if not word.startswith(("/", "~", "$")):
+            continue
         path = os.path.expanduser(re.sub(r"\$\{?(\w+)\}?", value, word))
         if path.startswith("/") and not (
             path.startswith(("/dev/std", "/dev/fd", "/proc/")) or path.endswith(".log")

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from inspect import Parameter, Signature
 from types import FrameType
 from typing import Any
 
@@ -38,6 +39,9 @@ def no_database() -> Dependency:
 
 class Adopt(UptodateCalculator):  # type: ignore[misc]
     """Up to date when a function says so. doit would otherwise rerun any task that its database has not seen."""
+
+    # doit inspects this for every task, and working it out takes longer than the test itself.
+    __signature__ = Signature([Parameter("task", Parameter.POSITIONAL_OR_KEYWORD)])
 
     def __init__(self, is_done: Callable[[], bool], otherwise: str) -> None:
         self.is_done = is_done

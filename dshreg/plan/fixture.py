@@ -110,10 +110,8 @@ def uncommitted_agent_files(case: Case, agent: Agent, source: Source) -> list[st
     if case.fixture.git_ref != "HEAD":
         return []
     words = [word for part in (agent.command or "", *agent.args) for word in shell.words(part)]
-    paths = {
-        posixpath.normpath(posixpath.join(case.fixture.cwd, word.removeprefix("{worktree}/")))
-        for word in words
-    }
+    scripts = [word.removeprefix("{worktree}/") for word in words if "/" in word or word.endswith(_SCRIPTS)]
+    paths = {posixpath.normpath(posixpath.join(case.fixture.cwd, word)) for word in scripts}
     return [path for path in sorted(paths) if _edited(source, path)]
 
 

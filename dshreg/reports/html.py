@@ -2,10 +2,13 @@
 
 import base64
 import hashlib
+import os
 import re
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from dshreg import __version__
@@ -32,7 +35,8 @@ def render(verdict: Verdict) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        finalize=_shown,
+        finalize=partial(_shown, cache(_escaped)),
+        bytecode_cache=_bytecode_cache(),
     )
     environment.filters |= {"coloured": _coloured, "line": wording.line, "label_facts": wording.label_facts}
     cases = summary.worst_first(verdict)
@@ -62,9 +66,19 @@ def _unfolded(cases: list[CaseVerdict]) -> int:
     return sum(case.status != "PASS" or summary.troubled(case) for case in cases)
 
 
-def _shown(value: object) -> object:
-    """Every value passes through here before it is escaped, so no template line can forget to."""
-    return wording.block(value, _LONGEST) if type(value) is str else value
+def _shown(escaped: Callable[[str], Markup], value: object) -> object:
+    """Every value passes through here, so no template line can forget to redact or escape it."""
+    return escaped(value) if type(value) is str else value
+
+
+def _escaped(text: str) -> Markup:
+    return escape(wording.block(text, _LONGEST))
+
+
+def _bytecode_cache() -> FileSystemBytecodeCache | None:
+    """The compiled template lives with Python's own bytecode, where that can be written."""
+    folder = Path(__file__).with_name("__pycache__")
+    return FileSystemBytecodeCache(str(folder), "%s.jinja") if os.access(folder, os.W_OK) else None
 
 
 def _coloured(patch: str) -> Markup:

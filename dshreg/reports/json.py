@@ -28,7 +28,8 @@ def render(verdict: Verdict) -> str:
         "trials_reused": verdict.reused,
         "cases": cases,
     }
-    text = json.dumps(cases[0] | whole if len(cases) == 1 else whole, indent=2, ensure_ascii=False)
+    indent = 2 if len(cases) <= 50 else None  # indenting is several times slower, and nobody reads that much
+    text = json.dumps(cases[0] | whole if len(cases) == 1 else whole, indent=indent, ensure_ascii=False)
     return (text if text.isascii() and "\x7f" not in text else _BEYOND_ASCII.sub(_escape, text)) + "\n"
 
 
