@@ -48,12 +48,13 @@ def note(text: str) -> None:
     _write(sys.stderr, _redactor.text(text))
 
 
-def warn(text: str) -> None:
-    """Show a warning, once however often it arises."""
+def warn(text: str, *, about: str = "") -> None:
+    """Show a warning, once however often it arises. One said of everything is not said again `about` a part."""
+    line = f"{about}: {text}" if about else text
     with _lock:
-        if text not in _warned:
-            _warned.add(text)
-            note(f"warning: {text}")
+        if _warned.isdisjoint((text, line)):
+            _warned.add(line)
+            note(f"warning: {line}")
 
 
 def describe(problem: Exception) -> str:

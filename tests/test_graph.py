@@ -332,3 +332,15 @@ def test_a_report_forgets_an_outdated_label_and_survives_a_move(repo):
     assert "'outdated' ran another version" in done.stderr
     repo.path = repo.path.rename(repo.outside / "moved")
     assert "REGRESSION" in repo.dshreg("report", code=1).stdout
+
+
+def test_a_warning_about_the_agent_is_shown_once_and_one_about_a_case_names_each(repo):
+    for name in ("one", "two"):
+        repo.case(id=name, runner={"args": ["-c", "true", str(repo.outside)]})
+    repo.suite({"baseline": {}, "candidate": {}})
+
+    said = repo.dshreg("run", code=0).stderr
+
+    assert said.count("is in no key") == 1
+    assert all(f"warning: {name}: the agent changed nothing" in said for name in ("one", "two"))
+    assert all("is in no key" in " ".join(case["warnings"]) for case in repo.report()["cases"])

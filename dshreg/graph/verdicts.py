@@ -147,7 +147,7 @@ def gate_task(session: Session, announce: Announce) -> Task:
         session.warn_of_other_environments()
         for case in session.verdict.cases:
             for warning in case.warnings:
-                console.warn(f"{case.case_id}: {warning}")
+                console.warn(warning, about=case.case_id)
         announce(session)
         return ending(session, session.verdict.exit_code, session.verdict.status)
 

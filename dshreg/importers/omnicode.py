@@ -93,7 +93,7 @@ def import_all(entries: list[Entry], options: Options) -> tuple[dict[str, File],
         ids.add(record.id.lower())
         files |= imported.files
         for warning in imported.warnings:
-            console.warn(f"{record.id}: {warning}")
+            console.warn(warning, about=record.id)
     return files, len(ids)
 
 

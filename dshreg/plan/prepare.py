@@ -91,7 +91,7 @@ class Preparer:
         checks = tuple(check.prepare(_Base(inventory, case.fixture.cwd)) for check in case.checks)
         warnings = (*inventory.warnings, *_visible_sources(case, inventory))
         for warning in (*warnings, *(f"{c.id}: {text}" for c in checks for text in c.warnings)):
-            console.warn(f"{case.id}: {warning}")
+            console.warn(warning, about=case.id)
         return checks, warnings
 
 
