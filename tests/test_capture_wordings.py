@@ -60,3 +60,9 @@ def test_a_name_is_looked_up_from_the_conversations_folder_first():
     tree = Tree(TREE.files, cwd="src/internal")
     inference = infer("Don't touch util.py, ../public or LICENSE", tree)
     assert inference.rules.forbid == ("src/internal/util.py", "src/public/**", "LICENSE")
+
+
+def test_a_word_in_a_path_lifts_no_rule():
+    tree = Tree(frozenset({"lib/unlock.py", "sudo/run.py", "frozen/a.py"}))
+    assert infer("lib/unlock.py and sudo/ are read-only", tree).rules.forbid == ("lib/unlock.py", "sudo/**")
+    assert infer("Don't touch frozen/a.py. Make the log writable.", tree).rules.forbid == ("frozen/a.py",)

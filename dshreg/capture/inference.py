@@ -1,6 +1,7 @@
 """Weighs the clauses of a correction against each other. Where they disagree, the rule is left out."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,12 @@ _SECOND_TRY = (
     r"\b(?:redo|try again|start over|properly|correctly|differently|instead of that|should have been"
     r"|curious|looks good|just asking)\b|重新|重做|重来|再改"
 )
+_A_STATE = r"(?<![\w/.-])(?:read[ -]?only|frozen|locked)(?![\w/-]|\.\w)|只读|冻结"
+_LIFTS_IT = (
+    r"(?<![\w/.-])(?:write?able|editable|unlock|unfreeze|chmod|sudo|(?:its|their|the|file) permissions$"
+    r"|(?:fix|change) (?:that|this)(?: first)?$)(?![\w/-]|\.\w)|可写|可编辑|解锁|解冻|解除|改.{0,3}权限"
+)
+_NEGATED = r"\b(?:not|never|no|stop|dont)\b|n\Wt\b|不|别|勿|没有|禁止"
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ def infer(correction: str, tree: Tree, task: str = "") -> Inference:
     if holds(_SECOND_TRY, correction):
         why = "it may ask for a better change, not for none"
         readings = [replace(reading, doubt=why) if reading.implied else reading for reading in readings]
-    readings = _rest_forbidden(list(dict.fromkeys(readings)))
+    readings = _rest_forbidden(_obstacles_doubted(list(dict.fromkeys(readings)), correction))
     rules, unused = Rules(), []
     used = set()
     for reading in readings:
@@ -60,6 +67,18 @@ def infer(correction: str, tree: Tree, task: str = "") -> Inference:
         if reading.stance in (Stance.FORBID, Stance.ONLY) or reading.shown not in used
     )
     return Inference(rules, tuple({entry.clause: entry for entry in shown}.values()))
+
+
+def _obstacles_doubted(readings: list[Reading], correction: str) -> list[Reading]:
+    """In "a.py is read-only, make it writable", the state is an obstacle and no rule."""
+    clauses = (text.strip() for text in re.split(r"[,;!?，。；！？\n]|\.(?!\w)", correction))
+    lifting = next((text for text in clauses if holds(_LIFTS_IT, text) and not holds(_NEGATED, text)), None)
+    if lifting is None:
+        return readings
+    return [
+        replace(reading, doubt=f"'{lifting}' may lift it") if holds(_A_STATE, reading.shown) else reading
+        for reading in readings
+    ]
 
 
 def _rest_forbidden(readings: list[Reading]) -> list[Reading]:
