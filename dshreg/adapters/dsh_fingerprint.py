@@ -23,6 +23,7 @@ from dshreg.adapters.events import Event, at
 from dshreg.adapters.survey import Survey, ask, folder_in, locate, read_text, temporary, version_of
 from dshreg.errors import DshregError
 
+_PATCH_COPIES = "dshreg-patches"
 NO_SANDBOX = (
     "DSH has no sandbox here and refuses every shell command; "
     "install bubblewrap, or set DSH_PERMISSION_MODE=danger-full-access"
@@ -82,7 +83,7 @@ def _question(
     executable = locate(line.command, environ)
     if executable is None or line.profile is None:
         return None, None
-    with temporary("dshreg-patches") as folder, ThreadPoolExecutor(1) as pool:
+    with temporary(_PATCH_COPIES) as folder, ThreadPoolExecutor(1) as pool:
         version = pool.submit(dsh_version, agent, line, environ)
         patches = write_patches(agent.patches, folder)
         patches |= {path: Path(path) for path in line.patches if os.path.isabs(path)}
@@ -97,7 +98,7 @@ def _uncomposed(layers: list[Path], agent: Agent) -> list[object]:
         "@deepseek-ai/dsh-base",
         "@deepseek-ai/dsh-headless",
     ]
-    with temporary("dshreg-patches") as folder:
+    with temporary(_PATCH_COPIES) as folder:
         patches += [parse(read_text(Path(copy))) for copy in write_patches(agent.patches, folder)]
     return [[{"name": name} for name in bundles], *(patch or [] for patch in patches)]
 
@@ -140,7 +141,7 @@ def _plugins(survey: Survey, rows: list[object], profile: Path, strict: bool) ->
         code = dsh_plugins.code_of(row["name"], profile)
         file = dsh_plugins.local_file(row["name"], profile)
         if file and not code and strict and row in rows and not row.get("disabled"):
-            missing = file.name if "/dshreg-patches/" in str(file) else file
+            missing = file.name if f"/{_PATCH_COPIES}/" in str(file) else file
             raise DshregError(
                 f"the DSH row '{row.get('id')}' names the plugin {missing}, which does not exist; "
                 "mend its `name` (a relative path starts at the patch file)"

@@ -70,7 +70,10 @@ def infer(correction: str, tree: Tree, task: str = "") -> Inference:
 
 
 def _obstacles_doubted(readings: list[Reading], correction: str) -> list[Reading]:
-    """In "a.py is read-only, make it writable", the state is an obstacle and no rule."""
+    """In "a.py is read-only, make it writable", the state is an obstacle and no rule.
+
+    It reads the raw text, since `read_clauses` masks a quoted `chmod` and drops a fenced one.
+    """
     clauses = (text.strip() for text in re.split(r"[,;!?，。；！？\n]|\.(?!\w)", correction))
     lifting = next((text for text in clauses if holds(_LIFTS_IT, text) and not holds(_NEGATED, text)), None)
     if lifting is None:

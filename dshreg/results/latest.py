@@ -34,7 +34,7 @@ def record(folder: Path, runs: Mapping[str, str], baseline: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         old = recorded(folder)
         new = dict(runs) if len(runs) > 1 else {**(runs if baseline in runs else {}), **old, **runs}
-        if len(new) > 2 > len(runs):
+        if len(runs) < 2 and len(new) > 2:
             new = _without_outdated(folder, new, next(iter(runs)))
         if list(new.items()) != list(old.items()):
             write_whole(folder / LATEST_FILE, json.dumps(new, indent=2) + "\n")
